@@ -1,0 +1,24 @@
+"""Label-noise cleansing for face data sets.
+
+The public names load on first use, so that importing the package does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from facegraph.errors import FaceGraphError
+
+if TYPE_CHECKING:
+    from facegraph.api import clean
+    from facegraph.result import Result
+
+__version__ = "0.1.0"
+__all__ = ["FaceGraphError", "Result", "clean"]
+
+_HOMES = {"clean": "api", "Result": "result"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'facegraph' has no attribute {name!r}")
+    return getattr(import_module(f"facegraph.{_HOMES[name]}"), name)

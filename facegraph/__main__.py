@@ -1,0 +1,5 @@
+import sys
+
+from facegraph.cli import main
+
+sys.exit(main())

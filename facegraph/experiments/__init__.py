@@ -1,0 +1,1 @@
+"""What the notebooks and benchmarks call: data folders, experiments, plots and tables."""
