@@ -1,0 +1,35 @@
+# Every target creates the environment that it needs.
+#   PYTHON=python3.12   the interpreter to build it from
+#   EXTRAS=all-gpu,dev  faiss-gpu in place of faiss-cpu
+#   PINNED=1            the versions behind the published figures
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?= all,dev
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: demo test lab lint install
+
+demo: $(READY)
+	$(BIN)/facegraph reproduce --profile demo --out out/demo
+
+test: $(READY)
+	$(BIN)/python -m pytest
+
+lab: $(READY)
+	PATH="$(abspath $(BIN)):$$PATH" JUPYTER_PREFER_ENV_PATH=1 $(BIN)/jupyter lab notebooks
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(READY)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "facegraph needs Python 3.11 or later: run make with PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(READY): pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --disable-pip-version-check $(if $(PINNED),-c env/pinned.txt) -e ".[$(EXTRAS)]"
+	@touch $@
