@@ -1,0 +1,160 @@
+"""The ten methods of the paper's Table 2 by name: fit one, save it, load it."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from facegraph.core import weights
+from facegraph.core.baselines import RULES, Rule, tune
+from facegraph.core.device import pick_device
+from facegraph.core.folders import Folders, Scores
+from facegraph.core.model import FaceGraph, Settings
+from facegraph.core.simulate import SCENARIOS, Pool, simulate
+from facegraph.core.training import train
+from facegraph.errors import FaceGraphError
+
+NAMES = {
+    "bansal": "Bansal et al.",
+    "vggface2": "VGGFace2",
+    "celeb500k": "Celeb500k",
+    "megaface2": "MegaFace2",
+    "gcn": "GCN",
+    "graphsage": "GraphSAGE",
+    "ggn": "GGN",
+    "ggn+lgn": "GGN + LGN",
+    "cl": "CL",
+    "cl+mt": "CL + MT",
+}
+ALIASES = {"paper": "cl+mt", "bansaletal.": "bansal", "bansel": "bansal"}
+TUNING_CASES, TUNING_FOLDERS = 3, 150
+
+
+def canonical(name: str | Path) -> str:
+    """A name as the keys of NAMES spell it, whatever its case and spaces."""
+    name = str(name).lower().replace(" ", "")
+    return ALIASES.get(name, name)
+
+
+def _mean_vector(folders: Folders) -> np.ndarray:
+    return folders.load(folders.rows[:: 1 + len(folders.rows) // 4096]).mean(0).cpu().numpy()
+
+
+class Fitted(NamedTuple):
+    """A network or a rule, and the vectors that it was fitted to. It is a `Method`."""
+
+    model: FaceGraph | Rule
+    embedder: str | None
+    mean: np.ndarray  # of the unit training vectors
+    history: list[dict[str, float]]  # a row for each training batch; not saved
+
+    def __call__(self, folders: Folders) -> Scores:
+        if folders.width != len(self.mean):
+            raise FaceGraphError(
+                f"these weights read {len(self.mean)}-d vectors of "
+                f"{self.embedder or 'an unnamed embedder'}, and yours are {folders.width}-d: "
+                "fit new ones with `facegraph train`, or use the default method"
+            )
+        if self.embedder is None and self._foreign(folders):
+            raise FaceGraphError(
+                "these vectors do not resemble those that the weights were fitted to: if both "
+                "come from one model, name it with --embedder in `facegraph train` and here"
+            )
+        return self.model(folders)
+
+    def _foreign(self, folders: Folders) -> bool:
+        """With no names to compare, compare mean faces. One model's point the same way on any
+        set of people, and two models' are near a right angle. A few folders cannot tell.
+        """
+        length = np.linalg.norm(self.mean)
+        if np.count_nonzero(folders.sizes) < 10 or length < 0.1:
+            return False
+        mean = _mean_vector(folders)
+        return bool(mean @ self.mean < 0.25 * length * np.linalg.norm(mean))
+
+
+def fit(
+    name: str,
+    pool: Pool,
+    settings: Settings | None = None,
+    *,
+    embedder: str | None = None,
+    device: str = "auto",
+    checkpoint: Path | None = None,
+    progress: bool = False,
+) -> Fitted:
+    """Train a network, or tune a rule, on noise simulated over cleanly labelled images."""
+    settings, where = settings or Settings(), pick_device(device)
+    mean = _mean_vector(Folders(pool.embeddings, np.zeros(len(pool.person), int)))
+    if name in RULES:
+        rng = np.random.default_rng(settings.seed)
+        cases = [
+            simulate(pool, SCENARIOS[scenario], seed=rng, folders=TUNING_FOLDERS)
+            for scenario in settings.noise * -(-TUNING_CASES // len(settings.noise))
+        ]
+        return Fitted(tune(name, cases, where), embedder, mean, [])
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(settings.seed)
+        model = FaceGraph(name, len(mean), settings).to(where)
+    history = train(model, pool, checkpoint=checkpoint, progress=progress)
+    return Fitted(model, embedder, mean, history)
+
+
+def save(fitted: Fitted, path: str | Path, **notes: Any) -> None:
+    """Write the method with its settings and embedder. Matrices are stored in float16."""
+    model, tensors = fitted.model, {"mean": torch.from_numpy(fitted.mean)}
+    if isinstance(model, FaceGraph):
+        tensors |= {k: t.half() if t.dim() == 2 else t for k, t in model.state_dict().items()}
+    settings = asdict(model.settings if isinstance(model, FaceGraph) else model)
+    record = {"method": model.name, "embedder": fitted.embedder, "settings": settings}
+    weights.save(path, tensors, notes | record)
+
+
+def _find(name_or_path: str | Path, embedder: str | None) -> Path:
+    name = canonical(name_or_path)
+    if isinstance(name_or_path, str) and name in NAMES:
+        if (shipped := weights.SHIPPED / f"sface.{name}.safetensors").is_file():
+            return shipped
+        raise FaceGraphError(
+            f"no weights ship for {name}: make them with `facegraph train CLEAN.npz --method "
+            f"{name} --embedder {embedder or 'NAME'} --out FILE`, then pass FILE as the method"
+        )
+    if not Path(name_or_path).is_file():
+        raise FaceGraphError(
+            f"no method or weights file {str(name_or_path)!r}: use default, {', '.join(NAMES)}, "
+            "or a file from `facegraph train`"
+        )
+    return Path(name_or_path)
+
+
+def load(name_or_path: str | Path, embedder: str | None) -> Fitted:
+    """A shipped method or a weights file, for vectors of `embedder` (None if it is unknown).
+
+    These methods read raw embeddings, and on another model's they are wrong without any sign of
+    it. So the names must agree, and an unknown embedder agrees only with another unknown one.
+    """
+    tensors, record = weights.load(path := _find(name_or_path, embedder))
+    try:
+        name, settings, theirs = record["method"], record["settings"], record["embedder"]
+        mean = tensors.pop("mean").numpy()
+        model: FaceGraph | Rule
+        if name in RULES:
+            model = Rule(**settings)
+        else:
+            chosen = replace(Settings(**settings), noise=tuple(settings["noise"]))
+            with torch.device("meta"):  # allocate nothing that the file does not hold
+                model = FaceGraph(name, len(mean), chosen).eval()
+            model.load_state_dict(tensors, assign=True)
+            model.float()
+    except (KeyError, TypeError, RuntimeError):
+        raise FaceGraphError(f"{path} does not hold a method of the paper: train again") from None
+    if theirs != embedder:
+        naming = f"if they are {theirs}'s, say so with --embedder; if not, " if not embedder else ""
+        raise FaceGraphError(
+            f"{name_or_path} was fitted to vectors of {theirs or 'an unnamed embedder'}, and these "
+            f"come from {embedder or 'an unnamed one'}: {naming}use the default method or "
+            f"`facegraph train --method {name} --embedder {embedder or 'NAME'}`"
+        )
+    return Fitted(model, embedder, mean, [])
