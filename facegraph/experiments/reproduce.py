@@ -1,0 +1,144 @@
+"""Executing the notebooks with papermill, and recording the run."""
+
+import ast
+import os
+import platform
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+
+from facegraph.errors import FaceGraphError
+from facegraph.experiments import parameters, record
+
+_PACKAGE = Path(__file__).parents[1]
+_SHIPPED = _PACKAGE / "notebooks"  # in a wheel; a checkout keeps them beside the package
+NOTEBOOKS = _SHIPPED if _SHIPPED.is_dir() else _PACKAGE.parent / "notebooks"
+
+
+def select(only: Sequence[str] = ()) -> list[Path]:
+    """The notebooks named by number, name or file name, in order; all of them by default."""
+    every = sorted(NOTEBOOKS.glob("[0-9]_*.ipynb"))
+    names = {name: p for p in every for name in (p.name, p.stem, *p.stem.split("_", 1))}
+    for name in only:
+        if name not in names:
+            raise FaceGraphError(f"no notebook {name!r}: use {', '.join(p.stem for p in every)}")
+    return sorted({names[name] for name in only}) or every
+
+
+def declared(notebook: Path) -> dict[str, Any]:
+    """The names and default values in a notebook's parameters cell."""
+    cells = nbformat.read(notebook, 4).cells
+    tagged = [cell.source for cell in cells if "parameters" in cell.metadata.get("tags", [])]
+    return parameters.assignments("\n".join(tagged))
+
+
+def _overrides(texts: Sequence[str], defaults: dict[str, Any]) -> dict[str, Any]:
+    """`NAME=VALUE` texts as values of the kind that each parameter has."""
+    values: dict[str, Any] = {}
+    for name, equals, text in (item.partition("=") for item in texts):
+        if name in parameters.COMMON:
+            raise FaceGraphError(f"{name} has an option of its own: use --{name}")
+        if not equals or name not in defaults:
+            known = ", ".join(sorted(defaults.keys() - parameters.COMMON.keys()))
+            raise FaceGraphError(f"cannot set {name!r}: write NAME=VALUE, with one of {known}")
+        values[name] = text
+        if not isinstance(defaults[name], str):
+            with suppress(SyntaxError, ValueError):
+                values[name] = ast.literal_eval(text)
+        parameters.checked(name, values[name], defaults[name])
+    return values
+
+
+def execute(notebook: Path, executed: Path, values: dict[str, Any], float32: bool = False) -> None:
+    """Run one notebook in this very interpreter, whatever `python3` kernel the user has."""
+    with TemporaryDirectory() as private:
+
+        class OwnKernel(AsyncKernelManager):
+            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+                self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
+                if os.name == "posix":  # a socket that only this user can reach, not a port
+                    self.transport, self.ip = "ipc", f"{private}/kernel"
+                # A notebook draws inline, whichever backend the user has chosen for scripts.
+                env = {name: v for name, v in os.environ.items() if name != "MPLBACKEND"}
+                env |= {"FACEGRAPH_FLOAT32": "1"} if float32 else {}
+                await super().start_kernel(**options | {"env": env})
+
+        papermill.execute_notebook(
+            *(str(p).replace("{", "{{").replace("}", "}}") for p in (notebook, executed)),
+            parameters=values,
+            kernel_name="python3",
+            kernel_manager_class=OwnKernel,
+            start_timeout=300,
+            progress_bar=False,
+        )
+
+
+def _forget(out: Path, name: str) -> None:
+    """Remove what this notebook wrote here before, so that nothing stale passes for new."""
+    if (notes := record.notes_path(out, name)).is_file():
+        for file in record.read(notes)["files"]:
+            (out / Path(file).name).unlink(missing_ok=True)
+        notes.unlink()
+
+
+def reproduce(
+    profile: str,
+    out: Path,
+    *,
+    data: Path | None = None,
+    only: Sequence[str] = (),
+    seed: int = 0,
+    device: str = "auto",
+    cache: Path | None = None,
+    overrides: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Run the notebooks into `out`, and return the record of those that ran.
+
+    One notebook's failure does not stop the others; it is raised when they are done.
+    """
+    root, out = record.data_root(profile, data), out.resolve()
+    if out.is_relative_to(root) or out == NOTEBOOKS.resolve():
+        raise FaceGraphError(f"{out} holds this run's inputs: choose another --out")
+    notebooks = {path: declared(path) for path in select(only)}
+    values = _overrides(overrides, {k: v for own in notebooks.values() for k, v in own.items()})
+    run: dict[str, Any] = {"profile": profile, "data": record.checksums(root), "notebooks": {}}
+    record.update(out, run)
+    failures = []
+    with TemporaryDirectory() as fresh:  # the demo is quick, so it trusts no earlier training
+        kept = cache.expanduser().resolve() if cache else fresh if profile == "demo" else ""
+        values |= {"profile": profile, "data": str(root) if data else "", "out": str(out)}
+        values |= {"cache": str(kept), "seed": seed, "device": device}
+        for number, (notebook, own) in enumerate(notebooks.items(), 1):
+            print(f"[{number}/{len(notebooks)}] {notebook.stem} ... ", end="", flush=True)
+            _forget(out, notebook.stem)
+            start, error = time.perf_counter(), ""
+            try:
+                given = {name: value for name, value in values.items() if name in own}
+                execute(notebook, out / notebook.name, given, float32=profile == "demo")
+            except papermill.PapermillExecutionError as failure:
+                error = " ".join(f"{failure.ename}: {failure.evalue}".split()).rstrip(":")
+            except DeadKernelError:
+                error = "the kernel died, which usually means too little memory"
+            notes = record.notes_path(out, notebook.stem)
+            entry = run["notebooks"][notebook.stem] = {
+                "status": "failed" if error else "passed",
+                "seconds": round(time.perf_counter() - start, 1),
+                "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
+                "versions": record.versions(),
+                **(record.read(notes) if notes.is_file() else {"settings": {}, "files": {}}),
+            }
+            record.update(out, run)
+            print(f"{entry['status']} in {entry['seconds']:.0f} s", flush=True)
+            failures += [f"{out / notebook.name} failed ({error})"] if error else []
+    if failures:
+        raise FaceGraphError("; ".join(failures))
+    return run

@@ -1,0 +1,131 @@
+"""The one look of every figure, and faces drawn with a verdict that needs no colour to read."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import matplotlib.pyplot as plt
+import numpy as np
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.offsetbox import AnnotationBbox, OffsetImage
+from matplotlib.patches import Rectangle
+
+WIDTH = 7.0  # inches: the text width of a two-column paper
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D5400A"
+PURPLE, SKY, YELLOW, GREY, INK = "#CC79A7", "#56B4E9", "#EDC812", "#8C8C8C", "#222222"
+PALETTE = [BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY, YELLOW, INK]
+MARKERS = "osD^vP*X<>h"
+
+
+class Mark(NamedTuple):
+    """A verdict on a face: a frame, and a symbol in its corner."""
+
+    name: str
+    colour: str
+    symbol: str  # a matplotlib marker
+    line: str = "-"
+
+
+KEPT = Mark("kept", GREEN, "o")
+REMOVED = Mark("removed", RED, "X")
+MOVED = Mark("moved to its own folder", BLUE, ">")
+TRUE_POSITIVE = Mark("true positive: rightly kept", GREEN, "o")
+FALSE_NEGATIVE = Mark("false negative: wrongly removed", YELLOW, "^", "--")
+FALSE_POSITIVE = Mark("false positive: wrongly kept", RED, "X")
+TRUE_NEGATIVE = Mark("true negative: rightly removed", GREY, "s", ":")
+
+
+def use() -> None:
+    """Apply the style. The font ships with matplotlib, so every machine draws the same text."""
+    sizes = dict.fromkeys(["font.size", "axes.labelsize", "legend.title_fontsize"], 8.5)
+    small = dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], 7.5)
+    sns.set_theme(
+        context="paper",
+        style="ticks",
+        palette=PALETTE,
+        font="DejaVu Sans",
+        rc={
+            **sizes,
+            **small,
+            "axes.titlesize": 9,
+            "axes.titlelocation": "left",
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.linewidth": 0.7,
+            "axes.axisbelow": True,
+            "xtick.major.size": 3,
+            "ytick.major.size": 3,
+            "xtick.major.width": 0.7,
+            "ytick.major.width": 0.7,
+            "grid.color": "#E6E6E6",
+            "lines.linewidth": 1.4,
+            "lines.markersize": 4,
+            "legend.frameon": False,
+            "figure.titlesize": 10,
+            "figure.figsize": (WIDTH, 2.8),
+            "figure.dpi": 110,
+            "figure.constrained_layout.use": True,
+            "pdf.fonttype": 42,  # TrueType, which publishers accept and readers can search
+        },
+    )
+
+
+def plain(text: object) -> str:
+    """A label or a file name, safe from being read as a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def face_grid(
+    faces: Sequence[np.ndarray] | np.ndarray,
+    *,
+    marks: Sequence[Mark | None] | None = None,
+    captions: Sequence[str] | None = None,
+    columns: int = 10,
+    title: str = "",
+    ax: Axes | None = None,
+) -> Figure:
+    """Square faces in rows, each with an optional mark and a caption below it."""
+    step_x, step_y = 1.12, 1.12 + (0.2 if captions is not None else 0)
+    rows = max(1, -(-len(faces) // columns))
+    if ax is None:
+        ax = plt.subplots(figsize=(WIDTH, WIDTH * rows * step_y / (columns * step_x) + 0.55))[1]
+    for i, face in enumerate(faces):
+        x, y = i % columns * step_x, i // columns * step_y
+        ax.imshow(face, extent=(x, x + 1, y + 1, y), cmap="gray", vmin=0, vmax=255)
+        if marks is not None and (mark := marks[i]):
+            frame = Rectangle((x, y), 1, 1, fill=False, ec=mark.colour, ls=mark.line, lw=1.8)
+            ax.add_patch(frame)
+            ax.add_line(_badge(mark, [x + 0.88], [y + 0.12]))
+        if captions is not None:
+            ax.text(x + 0.5, y + 1.06, plain(captions[i]), ha="center", va="top", size=6.5)
+    ax.set(xlim=(-0.06, columns * step_x - 0.06), ylim=(rows * step_y - 0.06, -0.06), aspect=1)
+    ax.set_anchor("NW")
+    ax.set_axis_off()
+    ax.set_title(plain(title))
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    return figure
+
+
+def mark_legend(figure: Figure, marks: Sequence[Mark], columns: int = 4) -> None:
+    """Explain the marks under a figure."""
+    handles = [_badge(mark, [], []) for mark in marks]
+    figure.legend(handles=handles, loc="outside lower center", ncols=columns, handletextpad=0.1)
+
+
+def face_at(
+    ax: Axes, xy: tuple[float, float], face: np.ndarray, colour: str = GREY, points: float = 22
+) -> None:
+    """A framed face of a fixed size at a position in the data, such as a graph's node."""
+    picture = OffsetImage(face, zoom=points / len(face), cmap="gray")
+    ax.add_artist(AnnotationBbox(picture, xy, pad=0.08, bboxprops={"ec": colour, "lw": 1.8}))
+
+
+def _badge(mark: Mark, x: list[float], y: list[float]) -> Line2D:
+    return Line2D(
+        x, y, ls="", marker=mark.symbol, ms=8, mfc=mark.colour, mec="w", mew=0.7, label=mark.name
+    )
