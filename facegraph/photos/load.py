@@ -1,7 +1,9 @@
 """The one image loader: bytes of any format that Pillow decodes, to upright 8-bit RGB."""
 
+import hashlib
 import io
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -67,3 +69,24 @@ def _decode(data: bytes, least: int | None, note: str = "") -> Picture:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return Picture(image if image.mode == "RGB" else image.convert("RGB"), (width, height), note)
+
+
+def thumbnail(data: bytes, box: Sequence[float] | None, size: int) -> Image.Image:
+    """A picture of at most `size` pixels a side: the square around a face's box, or all of it."""
+    image, (width, height), _ = load_image(data, size)
+    if box is not None and all(map(math.isfinite, box)):
+        x1, y1, x2, y2 = box
+        side = min(max(1.3 * (x2 - x1), 1.3 * (y2 - y1), 16), width, height)
+        if image.width < width and side * image.width / width < size:
+            image = load_image(data, math.ceil(size * max(width, height) / side)).image
+        left = min(max((x1 + x2 - side) / 2, 0), width - side)
+        top = min(max((y1 + y2 - side) / 2, 0), height - side)
+        scale = image.width / width
+        image = image.crop((left * scale, top * scale, (left + side) * scale, (top + side) * scale))
+    image.thumbnail((size, size))
+    return image
+
+
+def checksum(data: bytes, sha256: bytes | None = None) -> int:
+    """63 bits of a file's SHA-256 (given, if known), to notice later that it was replaced."""
+    return int.from_bytes((sha256 or hashlib.sha256(data).digest())[:8]) >> 1

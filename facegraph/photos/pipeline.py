@@ -1,0 +1,308 @@
+"""A data set's images to embeddings: shards go to threads or a cluster, results to disk."""
+
+import os
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+from tqdm.auto import tqdm
+
+from facegraph import reasons
+from facegraph.core.device import pick_device
+from facegraph.errors import FaceGraphError
+from facegraph.formats.dataset import Dataset
+from facegraph.photos.cache import Cache, Found, open_cache
+from facegraph.photos.choose import choose
+from facegraph.photos.models import find_model
+from facegraph.photos.shard import AS_ALIGNED, AS_TIGHT, Blind, Item, Job, Outcome
+
+SURVEY = 24  # images looked at to tell whether a set holds aligned crops
+MOST_REFERENCES = 2048  # of a folder's photos, to choose among a group photo's faces
+ROW = np.dtype(
+    [
+        ("key", "V16"),
+        ("checksum", "i8"),
+        ("detected", "i4"),
+        ("face", "i2"),  # which of the image's faces was taken
+        ("open", "?"),  # the rest of its folder has to decide
+        ("place", "f4", 14),
+    ]
+)
+
+T = TypeVar("T")
+Submit = Callable[..., Future]  # submit(Job.method, *arguments)
+
+
+@dataclass
+class Embedded:
+    """One row per row of the data set. The arrays are maps of temporary files."""
+
+    embeddings: np.ndarray  # (rows, d) float16 of unit length; zero where `reason` is set
+    fingerprints: np.ndarray  # (rows, 256) uint8: each whole picture at 16 x 16, in grey
+    embedder: str
+    table: pd.DataFrame  # reason, note, faces (detected), x1, y1, x2, y2, checksum
+    landmarks: np.ndarray  # (rows, 5, 2); they and the box are in the upright original's pixels
+    notes: list[str]  # sentences for the head of the summary
+    computed: int  # images that were not in the cache
+    rows: np.ndarray  # (rows,) of ROW
+
+
+def embed_dataset(
+    dataset: Dataset,
+    *,
+    embedder: str | Path = "sface",
+    pixels: str = "auto",
+    cache: Path | None = None,
+    device: str = "auto",
+    progress: bool = False,
+    aligned: bool | None = None,
+    scheduler: str | None = None,
+    crop: str | None = None,
+    downloads: int = 0,
+) -> Embedded:
+    """Finds, aligns and embeds the face of every image whose row has no reason yet.
+
+    `cache` is a folder. `aligned` says that all images are aligned crops, or that none may skip
+    the detector; by default a sample decides. `scheduler` is a Dask scheduler's address. `crop`
+    and `downloads` serve `prepare`, and are described in `Job`.
+    """
+    if dataset.images is None:
+        raise FaceGraphError("this data set has no images to embed")
+    gpu = not scheduler and pick_device(device).type == "cuda"
+    float32 = os.environ.get("FACEGRAPH_FLOAT32") == "1"
+    job = Job(dataset.images, find_model(embedder, pixels), str(device), float32, crop, downloads)
+    total = len(dataset.table)
+    with ExitStack() as stack:
+        if scheduler:
+            from facegraph.cluster import connect
+
+            submit, slots = stack.enter_context(connect(scheduler, job))
+        else:
+            submit, slots = stack.enter_context(_threads(job))
+        store = stack.enter_context(open_cache(cache and Path(cache)))
+        bar = stack.enter_context(tqdm(total=total, desc="Photos", unit="", disable=not progress))
+        files = [stack.enter_context(tempfile.TemporaryFile(dir=cache)) for _ in range(3)]
+        run = _Run(dataset, job, store, submit, slots, files, remote=bool(scheduler))
+        if aligned is None and not downloads:
+            run.survey()
+        else:
+            run.blind = Blind(every=bool(aligned))
+        size = min(max(total // (4 * slots()), 4), 512 if gpu or scheduler else 64)
+        try:
+            for rows, outcomes in run.shards(size):
+                run.record(rows, outcomes)
+                bar.update(len(rows))
+        except MemoryError as error:
+            raise FaceGraphError(f"out of memory ({error}): free some and run again") from None
+        return run.finish()
+
+
+@contextmanager
+def _threads(job: Job) -> Iterator[tuple[Submit, Callable[[], int]]]:
+    count = max(torch.get_num_threads(), 4 if job.downloads else 1)
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield lambda method, *arguments: pool.submit(method, job, *arguments), lambda: count
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _ahead(
+    jobs: Iterable[tuple[T, Future | None]], window: Callable[[], int]
+) -> Iterator[tuple[T, Any]]:
+    """Results in order, with a bounded number of jobs under way."""
+    waiting: deque[tuple[T, Future | None]] = deque()
+    jobs = iter(jobs)
+    while True:
+        while len(waiting) < window() and (job := next(jobs, None)):
+            waiting.append(job)
+        if not waiting:
+            return
+        context, future = waiting.popleft()
+        yield context, future.result() if future else []
+
+
+class _Run:
+    def __init__(
+        self,
+        dataset: Dataset,
+        job: Job,
+        cache: Cache,
+        submit: Submit,
+        slots: Callable[[], int],
+        files: list[IO[bytes]],
+        remote: bool,
+    ) -> None:
+        self.dataset, self.job, self.cache, self.remote = dataset, job, cache, remote
+        self.submit, self.window = submit, lambda: 3 * slots()
+        self.row_file, self.fingerprint_file, self.vector_file = files
+        self.wanted = (dataset.table.reason == "").to_numpy()
+        self.reason = dataset.table.reason.to_numpy(object, copy=True)
+        self.note = dataset.table.note.to_numpy(object, copy=True)
+        self.blind, self.width, self.computed = Blind(), 0, 0
+
+    def items(self, rows: np.ndarray) -> list[Item]:
+        given = np.full((len(rows), 14), np.nan, np.float32)
+        if self.dataset.boxes is not None:
+            given[:, :4] = self.dataset.boxes[rows]
+        if self.dataset.landmarks is not None:
+            given[:, 4:] = self.dataset.landmarks[rows].reshape(-1, 10)
+        # A slice, since `take` on a column of millions of strings first joins its chunks.
+        first, last = (rows[0], rows[-1]) if len(rows) else (0, -1)
+        paths = self.dataset.table.path.array[first : last + 1][rows - first]
+        places = zip(given, np.isfinite(given).any(1), strict=True)
+        return list(map(Item, paths, (place.tobytes() if has else b"" for place, has in places)))
+
+    def survey(self) -> None:
+        rows = np.flatnonzero(self.wanted)
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), SURVEY)).astype(int)]
+        if sample := [item for item in self.items(rows) if not item.given]:
+            self.blind = self.submit(Job.survey, sample).result()
+
+    def shards(self, size: int) -> Iterator[tuple[np.ndarray, list[Outcome]]]:
+        """Runs of rows, with the outcomes of those that are wanted, from the cache or fresh."""
+
+        def identify(start: int) -> tuple[tuple[np.ndarray, list[Item]], Future | None]:
+            rows = np.arange(start, min(start + size, len(self.wanted)))
+            items = self.items(rows[self.wanted[rows]])
+            return (rows, items), self.submit(Job.identify, items) if items else None
+
+        def analyse(
+            shard: tuple[np.ndarray, list[Item]], outcomes: list[Outcome]
+        ) -> tuple[tuple[np.ndarray, list[Outcome], list[int]], Future | None]:
+            rows, items = shard
+            known, missing = self.cache.get([outcome.key for outcome in outcomes]), []
+            for i, outcome in enumerate(outcomes):
+                found = known.get(outcome.key)
+                if found and found.blind == self.blind.covers(found.width, found.height):
+                    outcomes[i] = outcome._replace(found=found)
+                elif outcome.key:
+                    missing.append(i)
+                elif self.remote:
+                    self.check_shared(items[i])
+            todo = [items[i] for i in missing]
+            future = self.submit(Job.analyse, todo, self.blind) if todo else None
+            return (rows, outcomes, missing), future
+
+        identified = _ahead(map(identify, range(0, len(self.wanted), size)), self.window)
+        analysed = _ahead((analyse(*pair) for pair in identified), self.window)
+        for (rows, outcomes, missing), fresh in analysed:
+            for i, outcome in zip(missing, fresh, strict=True):
+                outcomes[i] = outcome
+                if outcome.found.reason != reasons.UNREADABLE:  # worth another try next time
+                    self.cache.put(outcome.key, outcome.found, outcome.crops)
+                    self.computed += 1
+            yield rows, outcomes
+
+    def check_shared(self, item: Item) -> None:
+        if self.job.identify([item])[0].key:
+            raise FaceGraphError(
+                f"a worker cannot read {item.path}, though this machine can: "
+                "every worker needs the input at the same path"
+            )
+
+    def record(self, rows: np.ndarray, outcomes: list[Outcome]) -> None:
+        """Appends to plain files, where a full disk is an error; in a memory map it is a crash."""
+        records, vectors = np.zeros(len(rows), ROW), {}
+        records["place"] = np.nan
+        fingerprints = [bytes(256)] * len(rows)
+        for i, outcome in zip(np.flatnonzero(self.wanted[rows]), outcomes, strict=True):
+            found: Found = outcome.found  # type: ignore[assignment]
+            fingerprints[i], place, undecided = found.fingerprint, np.nan, False
+            if found.reason:
+                self.reason[rows[i]] = found.reason
+            else:
+                places, faces = found.faces()
+                place, undecided, vectors[i] = places[0], found.guess or len(faces) > 1, faces[0]
+                self.width = faces.shape[1]
+            records[i] = (outcome.key, outcome.checksum, found.detected, 0, undecided, place)
+            self.add_note(rows[i], AS_ALIGNED if found.note == AS_ALIGNED else found.note)
+        self.row_file.write(records.tobytes())
+        self.fingerprint_file.write(b"".join(fingerprints))
+        if vectors:
+            block = np.zeros((len(rows), self.width), np.float16)
+            block[list(vectors)] = list(vectors.values())
+            self.vector_file.seek(int(rows[0]) * 2 * self.width)
+            self.vector_file.write(block.tobytes())
+
+    def add_note(self, row: int, text: str) -> None:
+        if text:
+            self.note[row] = f"{self.note[row]}; {text}" if self.note[row] else text
+
+    def finish(self) -> Embedded:
+        self.cache.flush()
+        total = len(self.wanted)
+        rows = _mapped(self.row_file, ROW, (total,))
+        embeddings = _mapped(self.vector_file, np.dtype(np.float16), (total, self.width or 128))
+        self.settle(rows, embeddings)
+        table = pd.DataFrame({"reason": self.reason, "note": self.note}, dtype=str)
+        table["faces"] = rows["detected"]
+        table[["x1", "y1", "x2", "y2"]] = rows["place"][:, :4]
+        table["checksum"] = rows["checksum"]
+        return Embedded(
+            embeddings,
+            _mapped(self.fingerprint_file, np.dtype(np.uint8), (total, 256)),
+            self.job.model.name,
+            table,
+            rows["place"][:, 4:].reshape(total, 5, 2),
+            _advice(table[self.wanted]),
+            self.computed,
+            rows,
+        )
+
+    def settle(self, records: np.ndarray, embeddings: np.ndarray) -> None:
+        """Lets each folder decide on its group photos and its possible tight crops."""
+        undecided = np.array(records["open"])
+        if not undecided.any():
+            return
+        label = pd.factorize(self.dataset.table.label)[0]
+        rows = np.flatnonzero(np.isin(label, label[undecided]) & (self.reason == ""))
+        rows = rows[np.argsort(label[rows], kind="stable")]
+        for folder in np.split(rows, np.flatnonzero(np.diff(label[rows])) + 1):
+            certain, asked = folder[~undecided[folder]], folder[undecided[folder]]
+            certain = certain[:: len(certain) // MOST_REFERENCES + 1]
+            for part in np.array_split(asked, len(asked) // MOST_REFERENCES + 1):
+                keys = records["key"][part].tolist()
+                known = self.cache.get(keys)
+                found = [known[key] for key in keys]
+                faces = [one.faces() for one in found]
+                guess = np.array([one.guess for one in found], bool)
+                best, matches = choose(embeddings[certain], [v for _, v in faces], guess)
+                for row, (places, vectors), face in zip(part, faces, best, strict=True):
+                    records["face"][row], records["place"][row] = face, places[face]
+                    embeddings[row] = vectors[face]
+                for row in part[guess & matches]:
+                    self.add_note(row, AS_TIGHT)
+                faceless = part[guess & ~matches]
+                self.reason[faceless], embeddings[faceless] = reasons.NO_FACE, 0
+                records["place"][faceless] = np.nan
+
+
+def _mapped(file: IO[bytes], dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    file.flush()
+    file.truncate(max(int(np.prod(shape)) * dtype.itemsize, 1))
+    return np.memmap(file, dtype, "r+", shape=shape)  # type: ignore[call-overload]
+
+
+def _advice(table: pd.DataFrame) -> list[str]:
+    """A sentence on the likely cause when most images gave no face."""
+    failed = table[table.reason != ""]
+    if 2 * len(failed) <= len(table):
+        return []
+    reason = failed.reason.mode()[0]
+    cause = {
+        reasons.NO_FACE: "They may be very tight crops (pass --aligned), lie on their side, or not "
+        "be photos of people.",
+        reasons.TOO_SMALL: "They may be icons or previews rather than the photos themselves.",
+    }.get(reason) or f"The commonest cause: {failed.note[failed.reason == reason].mode()[0]}."
+    return [
+        f"Most images gave no face: {len(failed):,} of {len(table):,}, mainly '{reason}'. {cause}"
+    ]
