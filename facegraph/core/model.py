@@ -33,7 +33,7 @@ class Settings:
     steps: int = 1000  # choice: batches; Algorithm 1 takes as many again for LGN
     centres: int = 8  # choice: the most subgraphs of a folder in training
     doubt_weight: float = 2.0  # choice: weight of doubtful nodes in LGN's loss
-    noise: tuple[str, ...] = ("paper",)  # the simulator's scenarios, taken in turn
+    noise: tuple[str, ...] = ("paper",)  # the simulator's scenarios, in equal shares
     seed: int = 0
 
 

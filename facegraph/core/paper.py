@@ -1,5 +1,6 @@
 """The ten methods of the paper's Table 2 by name: fit one, save it, load it."""
 
+import hashlib
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ NAMES = {
     "cl+mt": "CL + MT",
 }
 ALIASES = {"paper": "cl+mt", "bansaletal.": "bansal", "bansel": "bansal"}
+RECIPE = 1  # raise it when a change to training makes old checkpoints and caches stale
 TUNING_CASES, TUNING_FOLDERS = 3, 150
 
 
@@ -73,6 +75,14 @@ class Fitted(NamedTuple):
             return False
         mean = _mean_vector(folders)
         return bool(mean @ self.mean < 0.25 * length * np.linalg.norm(mean))
+
+
+def run_key(name: str, pool: Pool, settings: Settings, embedder: str | None) -> str:
+    """A name for everything that `fit` depends on, to file its checkpoint or its result under."""
+    key = hashlib.sha256(repr((RECIPE, settings, embedder)).encode())
+    for array in (pool.embeddings, pool.person):
+        key.update(np.ascontiguousarray(array).data)
+    return f"{name}-{key.hexdigest()[:16]}"
 
 
 def fit(

@@ -14,8 +14,8 @@ from tqdm.auto import tqdm
 from facegraph.core import lgn
 from facegraph.core.folders import PIECE
 from facegraph.core.graph import Graph, knn_graph
-from facegraph.core.model import FaceGraph, mixed_precision
-from facegraph.core.simulate import SCENARIOS, Pool, simulate
+from facegraph.core.model import FaceGraph, Settings, mixed_precision
+from facegraph.core.simulate import SCENARIOS, Case, Noise, Pool, simulate
 from facegraph.files import atomic
 
 CHECKPOINT_EVERY = 200  # batches
@@ -74,25 +74,31 @@ def gradient_norm(net: nn.Module) -> float:
     return float(nn.utils.get_total_norm([p.grad for p in net.parameters() if p.grad is not None]))
 
 
-def draw_lesson(
-    pool: Pool, scenario: str, size: int, k: int, rng: np.random.Generator, device: torch.device
-) -> Lesson:
-    """About `size` folders of people picked at random, with fresh noise."""
-    noise, names = SCENARIOS[scenario], np.fromiter(pool.members, int)
-    real = max(1, round(size * (1 - noise.garbage)))
+def _draw_case(pool: Pool, noise: Noise, size: int, rng: np.random.Generator) -> Case:
+    """About `size` folders of people picked at random. The cost does not grow with the pool."""
+    names, real = np.fromiter(pool.members, int), max(1, round(size * (1 - noise.garbage)))
     chosen = np.r_[rng.permutation(names[names >= 0])[: 2 * real], names[names < 0]]
     rows = np.concatenate([rng.permutation(pool.members[name])[:PIECE] for name in chosen])
-    case = simulate(Pool(pool.embeddings[rows], pool.person[rows]), noise, seed=rng, folders=real)
+    return simulate(Pool(pool.embeddings[rows], pool.person[rows]), noise, seed=rng, folders=real)
 
-    order = np.argsort(case.label, kind="stable")
+
+def draw_lesson(pool: Pool, s: Settings, rng: np.random.Generator, device: torch.device) -> Lesson:
+    """Folders with fresh noise. The scenarios share each batch: were they to take turns, batch
+    normalisation would tell the network which one it is looking at.
+    """
+    parts = []
+    for turn, scenario in enumerate(rng.permutation(s.noise)):
+        case = _draw_case(pool, SCENARIOS[scenario], s.batch, rng)
+        rows = np.argsort(case.label, kind="stable")
+        rows = rows[case.label[rows] % len(s.noise) == turn]
+        parts.append([c[rows] for c in (case.embeddings, case.signal, case.garbage, case.label)])
     x, signal, garbage, label = (
-        torch.from_numpy(column[order]).to(device)
-        for column in (case.embeddings, case.signal, case.garbage, case.label)
+        torch.from_numpy(np.concatenate(column)).to(device) for column in zip(*parts, strict=True)
     )
-    x, sizes = nn.functional.normalize(x), torch.bincount(label)
+    x, sizes = nn.functional.normalize(x), label.unique_consecutive(return_counts=True)[1]
     mask = torch.arange(int(sizes.max()), device=device) < sizes[:, None]
     padded = nn.utils.rnn.pad_sequence(list(x.split(sizes.tolist())), batch_first=True)
-    return Lesson(x, knn_graph(padded, mask, k), signal, garbage)
+    return Lesson(x, knn_graph(padded, mask, s.k), signal, garbage)
 
 
 class Run:
@@ -135,15 +141,13 @@ class Run:
             rng = np.random.default_rng([s.seed, step])
             self.generator.manual_seed(int(rng.integers(2**63)))
             self.history.append({"step": step})
-            yield draw_lesson(
-                self.pool, s.noise[step % len(s.noise)], s.batch, s.k, rng, self.device
-            )
+            yield draw_lesson(self.pool, s, rng, self.device)
             losses = {name: value for name, value in self.history[-1].items() if name[:2] == "L_"}
             bar.set_postfix(losses, refresh=False)
             if self.checkpoint and (step + 1) % CHECKPOINT_EVERY == 0:
                 states = [part.state_dict() for part in (self.model, *self.optimizers)]
-                with atomic(self.checkpoint) as partial:
-                    torch.save((states, self.history), partial)
+                with atomic(self.checkpoint) as partial, partial.open("wb") as file:
+                    torch.save((states, self.history), file)
 
     def record(self, **values: float) -> None:
         self.history[-1].update(values)

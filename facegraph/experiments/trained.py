@@ -4,7 +4,6 @@
 """
 
 import argparse
-import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +17,6 @@ from facegraph.core.simulate import Pool
 from facegraph.experiments.data import DataFolder
 from facegraph.files import atomic
 
-VERSION = 1  # raise it when a change to training should empty the caches
 TRAINING_SETS = ("celeba", "cfp", "junk")
 
 
@@ -34,11 +32,9 @@ def trained(
 ) -> paper.Fitted:
     """`paper.fit`, kept in `cache` under its settings and data. An interrupted one resumes."""
     settings = settings or Settings()
-    key = hashlib.sha256(repr((VERSION, settings, embedder)).encode())
-    key.update(pool.embeddings.tobytes() + pool.person.tobytes())
+    key = paper.run_key(name, pool, settings, embedder)
     file, log, checkpoint = (
-        Path(cache) / f"{name}-{key.hexdigest()[:16]}.{suffix}"
-        for suffix in ("safetensors", "parquet", "pt")
+        Path(cache) / f"{key}.{end}" for end in ("safetensors", "parquet", "pt")
     )
     if not file.exists():
         fitted = paper.fit(
