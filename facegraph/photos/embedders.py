@@ -145,6 +145,6 @@ def load_embedder(
     dtype: torch.dtype | None = None,
 ) -> Embedder:
     """`sface`, `facenet` or an ONNX file, ready to run. `pixels` overrides a file's scaling."""
-    model = embedder if isinstance(embedder, Model) else find_model(embedder, pixels)
+    model = find_model(embedder, pixels)
     with LOADING:
         return _build(model, chosen := pick_device(device), dtype or fast_dtype(chosen))

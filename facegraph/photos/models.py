@@ -62,7 +62,9 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0][:160]
 
 
-def find_model(embedder: str | Path = "sface", pixels: str = "auto") -> Model:
+def find_model(embedder: str | Path | Model = "sface", pixels: str = "auto") -> Model:
+    if isinstance(embedder, Model):
+        return embedder
     if pixels not in ("auto", *onnx_model.PIXELS):
         raise FaceGraphError(f"no pixel scaling {pixels!r}: use {', '.join(onnx_model.PIXELS)}")
     if embedder == "facenet":

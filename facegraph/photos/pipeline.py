@@ -21,7 +21,7 @@ from facegraph.errors import FaceGraphError
 from facegraph.formats.dataset import Dataset
 from facegraph.photos.cache import Cache, Found, open_cache
 from facegraph.photos.choose import choose
-from facegraph.photos.models import find_model
+from facegraph.photos.models import Model, find_model
 from facegraph.photos.shard import AS_ALIGNED, AS_TIGHT, Blind, Item, Job, Outcome
 
 SURVEY = 24  # images looked at to tell whether a set holds aligned crops
@@ -58,7 +58,7 @@ class Embedded:
 def embed_dataset(
     dataset: Dataset,
     *,
-    embedder: str | Path = "sface",
+    embedder: str | Path | Model = "sface",
     pixels: str = "auto",
     cache: Path | None = None,
     device: str = "auto",
