@@ -1,13 +1,17 @@
 """Embeddings grouped by label and streamed in batches: what every method scores."""
 
+import copy
 import mmap
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from tqdm.auto import tqdm
+
+if TYPE_CHECKING:
+    from facegraph.core.space import Centres
 
 CHUNK = 4096  # images held at a time on the CPU; a GPU takes GPU_CHUNK
 GPU_CHUNK = 262_144
@@ -28,6 +32,8 @@ class Scores(NamedTuple):
 
     image: np.ndarray  # (input rows,) probability of showing the folder's person; kept above 0.5
     garbage: np.ndarray  # (folders,) probability of a garbage class; dropped whole above 0.5
+    close: np.ndarray | None = None  # (folders,) true where two groups are too close to call
+    centres: "Centres | None" = None  # of the kept images, if the method has them anyway
 
 
 class Folders:
@@ -46,7 +52,7 @@ class Folders:
         device: torch.device | None = None,
         progress: bool = False,
     ) -> None:
-        self.vectors, self.codes = vectors, codes
+        self.vectors = vectors
         self.embedder, self.progress = embedder, progress
         self.device = device or torch.device("cpu")
         self.chunk = GPU_CHUNK if self.device.type == "cuda" else CHUNK
@@ -58,10 +64,45 @@ class Folders:
             part = slice(start, start + self.chunk)
             key[part] = (self.load(part) * direction).sum(1).cpu().numpy()
         self.valid = np.isfinite(key)  # false for NaN, infinite and all-zero vectors
-        rows = np.flatnonzero(self.valid & (codes >= 0))
-        self.rows = rows[np.lexsort((key[rows], codes[rows]))]
-        self.sizes = np.bincount(codes[rows], minlength=codes.max(initial=-1) + 1)
+        self._count = codes.max(initial=-1) + 1
+        self._key = key
+        self._file(codes)
+
+    def _file(self, codes: np.ndarray) -> None:
+        self.codes, rows = codes, np.flatnonzero(self.valid & (codes >= 0))
+        bits = self._key[rows].view(np.int32).astype(np.int64)  # these sort as the floats do
+        order = (codes[rows].astype(np.int64) << 32) + np.where(bits < 0, -(2**31) - bits, bits)
+        self._hold(rows[np.argsort(order, kind="stable")])
+
+    def _hold(self, rows: np.ndarray) -> None:
+        self.rows = rows
+        self.sizes = np.bincount(self.codes[rows], minlength=self._count)
         self.starts = np.cumsum(self.sizes) - self.sizes
+
+    def subset(self, rows: np.ndarray) -> "Folders":
+        """The same folders with only these of `self.rows`, given in that order."""
+        other = copy.copy(self)
+        other._hold(rows)
+        return other
+
+    def refiled(self, codes: np.ndarray) -> "Folders":
+        """The same vectors under other folder numbers."""
+        other = copy.copy(self)
+        other._file(codes)
+        return other
+
+    def sample(self, images: int) -> "Folders":
+        """About this many images: everything if it fits, else evenly spaced folders."""
+        rows = self.rows
+        if len(rows) > images:
+            used = np.flatnonzero(self.sizes)
+            cap = max(128, images // len(used))
+            count = min(len(used), int(images / np.minimum(self.sizes[used], cap).mean()))
+            chosen = used[np.linspace(0, len(used) - 1, count).astype(int)]
+            rows = np.concatenate([self.members(f)[:: -(-self.sizes[f] // cap)] for f in chosen])
+        other = self.subset(rows)
+        other.progress = False
+        return other
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -78,27 +119,34 @@ class Folders:
         x = x.to(self.device, torch.float32)
         return x / x.norm(dim=-1, keepdim=True)
 
+    def _plan(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """The folders of each batch, their sizes and their rows."""
+        order = np.argsort(-self.sizes, kind="stable")[: np.count_nonzero(self.sizes)]
+        falling = -self.sizes[order]
+        start = np.searchsorted(falling, -PIECE)
+        for folder in order[:start]:
+            count = -(-self.sizes[folder] // PIECE)
+            for rows in (self.members(folder)[i::count] for i in range(count)):
+                yield np.array([folder]), np.array([len(rows)]), rows
+        while start < len(order):
+            most = -falling[start]
+            stop = min(start + self.chunk // most, np.searchsorted(falling, -0.6 * most))
+            folders, sizes = order[start:stop], -falling[start:stop]
+            places = self.starts[folders, None] + np.arange(most)
+            yield folders, sizes, self.rows[places[np.arange(most) < sizes[:, None]]]
+            start = stop
+
     def batches(self, title: str = "Scoring") -> Iterator[Batch]:
         """Every usable image once, folders of similar size together."""
-        pieces = [
-            (folder, self.members(folder)[i::count])
-            for folder, count in enumerate(-(-self.sizes // PIECE))
-            for i in range(count)
-        ]
-        pieces.sort(key=lambda piece: -len(piece[1]))
         with tqdm(total=len(self.rows), desc=title, unit="img", disable=not self.progress) as bar:
-            start = 0
-            while start < len(pieces):
-                stop = start + max(1, self.chunk // len(pieces[start][1]))
-                folders, members = zip(*pieces[start:stop], strict=True)
-                sizes = torch.tensor([len(rows) for rows in members], device=self.device)
-                mask = torch.arange(len(members[0]), device=self.device) < sizes[:, None]
-                rows = np.concatenate(members)
-                x = torch.zeros(*mask.shape, self.width, device=self.device)
-                x[mask] = self.load(rows)
-                yield Batch(x, mask, rows, np.array(folders))
+            for folders, sizes, rows in self._plan():
+                real = np.arange(sizes[0]) < sizes[:, None]
+                padded = np.full(real.shape, rows[0])
+                padded[real] = rows
+                mask = torch.from_numpy(real).to(self.device)
+                x = self.load(padded.ravel()).view(*real.shape, -1)
+                yield Batch(x if real.all() else x.mul_(mask[..., None]), mask, rows, folders)
                 bar.update(len(rows))
-                start = stop
 
 
 Method = Callable[[Folders], Scores]

@@ -29,7 +29,7 @@ class Pool:
         """For each person, the five others whose mean embedding is nearest."""
         people = np.array([p for p in self.members if p >= 0])
         x = self.embeddings.astype(np.float32)
-        x /= np.linalg.norm(x, axis=1, keepdims=True)
+        x /= np.linalg.norm(x, axis=1, keepdims=True) + 1e-9
         centres = np.stack([x[self.members[p]].mean(0) for p in people])
         centres -= centres.mean(0)
         centres /= np.linalg.norm(centres, axis=1, keepdims=True) + 1e-9

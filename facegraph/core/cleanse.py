@@ -1,0 +1,155 @@
+"""Embeddings and labels to decisions: mark copies, score, reconcile across folders."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from facegraph import reasons
+from facegraph.core import reconcile as across
+from facegraph.core.device import pick_device
+from facegraph.core.duplicates import find_originals, stranger_distance
+from facegraph.core.folders import Folders, Method, Scores
+from facegraph.core.methods import resolve
+from facegraph.core.population import known_population
+from facegraph.core.space import FEW
+from facegraph.errors import FaceGraphError
+
+LEAST = 3  # different images that a folder needs before it can be judged
+WIDTHS = range(2, 8193)
+
+
+class Cleansed(NamedTuple):
+    decisions: pd.DataFrame  # a row per input: label, keep, score, reason, new_label, duplicate_of
+    folders: pd.DataFrame  # a row per label: label, garbage, merged_into, review
+    notes: list[str]  # sentences for the summary
+
+
+def cleanse(
+    embeddings: np.ndarray,
+    labels: Sequence[str] | np.ndarray | pd.Series,
+    *,
+    embedder: str | None = None,
+    method: str | Path | Method = "default",
+    device: str = "auto",
+    reconcile: bool = True,
+    skip: np.ndarray | None = None,
+    fingerprints: np.ndarray | None = None,
+    preference: np.ndarray | None = None,
+    progress: bool = False,
+) -> Cleansed:
+    """Decide on every row of `embeddings` (n, d), which is only read and may be a memory map.
+
+    Without `reconcile`, nothing is merged, moved or marked as a copy. Rows marked in `skip` are
+    ignored. `fingerprints` (n, 256) are 16 x 16 grey thumbnails, which tell copies from similar
+    photos, and of several copies the one with the highest `preference` (n,) stays.
+    """
+    if embeddings.ndim != 2 or embeddings.shape[1] not in WIDTHS or len(embeddings) != len(labels):
+        raise FaceGraphError(
+            f"embeddings of shape {embeddings.shape} and {len(labels):,} labels: there must be "
+            f"one label a row, and {WIDTHS[0]} to {WIDTHS[-1]:,} columns"
+        )
+    scorer = resolve(method, embedder)
+    text = pd.Series(labels, dtype="str").fillna("").array
+    codes, names = pd.factorize(text, sort=True)
+    codes = (codes if skip is None else np.where(skip, -1, codes)).astype(np.int32)
+    where = pick_device(device)
+    everything = Folders(embeddings, codes, embedder=embedder, device=where, progress=progress)
+    names, reconcile = names[: len(everything)], reconcile and len(everything.rows) > 1
+
+    # Copies step aside first, so that ten copies of a stranger cannot outvote the owner.
+    folders, copies, originals = everything, codes[:0], codes[:0]
+    if reconcile:
+        scale = stranger_distance(everything)
+        copies, originals = find_originals(everything, scale, fingerprints, preference)
+        folders = everything.subset(
+            everything.rows[~np.isin(everything.rows, copies, kind="table")]
+        )
+
+    judged = folders.sizes >= LEAST
+    undecided = Scores(np.full(len(codes), 0.5, np.float32), np.zeros(len(folders)))
+    scores = scorer(folders) if judged.any() else undecided
+    garbage = np.where(judged, scores.garbage, 0).astype(np.float32)
+
+    code = {reason: np.int8(i) for i, reason in enumerate(reasons.ALL)}
+    reason = np.where(codes < 0, code[reasons.IGNORED], code[reasons.INVALID])
+    rows = folders.rows
+    own = codes[rows]
+    reason[rows] = np.select(
+        [~judged[own], garbage[own] > 0.5, scores.image[rows] > 0.5],
+        [code[reasons.TOO_FEW], code[reasons.GARBAGE], code[reasons.KEPT]],
+        code[reasons.WRONG_PERSON],
+    )
+    keep = (reason == code[reasons.KEPT]) | (reason == code[reasons.TOO_FEW])
+    score = np.zeros(len(codes), np.float32)
+    score[rows] = scores.image[rows] * (1 - garbage[own])
+    score[keep] = score[keep].clip(0.5)
+    new = np.where(keep, codes, -1)
+
+    into, twin = np.arange(len(folders)), np.full(len(folders), -1)
+    duplicate_of = np.full(len(codes), -1)
+    if reconcile:
+        removed = np.flatnonzero(reason == code[reasons.WRONG_PERSON])
+        into, twin, moved = across.reconcile(folders, keep, removed, scores.centres)
+        new[keep], new[removed] = into[codes[keep]], moved
+        score[copies], reason[copies] = score[originals], reason[originals]
+        duplicate_of[copies] = originals
+        # Merges and moves can bring two copies together. The one that was kept anyway stays.
+        grown = np.isin(new, new[(new >= 0) & (new != codes)], kind="table")
+        late, firsts = find_originals(
+            everything.refiled(np.where(grown, new, -1)), scale, fingerprints, keep.view(np.int8)
+        )
+        duplicate_of[late], new[late] = firsts, -1
+        chained = copies[duplicate_of[originals] >= 0]
+        duplicate_of[chained] = duplicate_of[duplicate_of[chained]]
+        reason[np.r_[copies[keep[originals]], late[keep[late]]]] = code[reasons.DUPLICATE]
+        keep[late] = False
+
+    def spell(words: ArrayLike, numbers: np.ndarray) -> pd.api.extensions.ExtensionArray:
+        return pd.array(words, dtype="str").take(numbers, allow_fill=True, fill_value="")
+
+    decisions = {
+        "label": text,
+        "keep": keep,
+        "score": score,
+        "reason": spell(reasons.ALL, reason),
+        "new_label": spell(names, new),
+        "duplicate_of": duplicate_of,
+    }
+    survivors = np.isin(np.arange(len(folders)), codes[keep | (reason == code[reasons.DUPLICATE])])
+    review = np.select(
+        [
+            garbage > 0.5,
+            judged & ~survivors,
+            judged & (False if scores.close is None else scores.close),
+            garbage > 0.2,
+            twin >= 0,
+        ],
+        [
+            "dropped whole as a garbage class",
+            "no image was kept",
+            "two groups are too close in size to call",
+            "may be a garbage class",
+            "may be the same person as " + np.asarray(spell(names, twin), dtype=object),
+        ],
+        "",
+    )
+    table = {
+        "label": names,
+        "garbage": garbage,
+        "merged_into": spell(names, np.where(into == np.arange(len(into)), -1, into)),
+        "review": pd.array(review, dtype="str"),
+    }
+    notes = []
+    if judged.any() and (count := np.count_nonzero(folders.sizes)) < FEW:
+        notes += [] if known_population(embedder) else [_FEW_FOLDERS.format(count)]
+    return Cleansed(pd.DataFrame(decisions, copy=False), pd.DataFrame(table), notes)
+
+
+_FEW_FOLDERS = (
+    "Only {} folders, and no stored statistics for this embedder: there is little to calibrate on. "
+    "Clean more people's folders together, or use SFace and name it with --embedder sface."
+)

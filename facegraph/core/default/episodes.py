@@ -1,0 +1,123 @@
+"""Training sets for the default: every kind of noise, seen through made-up embedders."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from facegraph.core.population import Population
+from facegraph.core.simulate import SCENARIOS, Case, Noise, Pool, simulate
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def random_noise(rng: np.random.Generator) -> Noise:
+    """Any rate from none to 80%, in any mixture."""
+    if rng.random() < 0.45:
+        noise = SCENARIOS[rng.choice(list(SCENARIOS), p=[0.15, 0.35, 0.2, 0.15, 0.15])]
+    else:
+        rate = rng.uniform(0.05, 0.8) if rng.random() < 0.7 else _log_uniform(rng, 0.005, 0.15)
+        flips = rng.choice([0, rng.random()], p=[0.25, 0.75])
+        least = int(rng.integers(1, 9))
+        noise = Noise(
+            outliers=rate * (1 - flips),
+            flips=rate * flips,
+            garbage=rng.choice([0, rng.uniform(0, 0.15)], p=[0.35, 0.65]),
+            spread=rng.choice([0, rng.random(), 1]),
+            grouped=rng.choice([0, rng.random()], p=[0.4, 0.6]),
+            lookalikes=rng.random(),
+            rival=rng.choice([0.4, 0.6, 1]),
+            junk=rng.choice([0, rng.uniform(0, 0.25)]),
+            signals=(least, least + int(rng.integers(1, 25))) if rng.random() < 0.4 else None,
+        )
+    return replace(noise, splits=rng.choice([0, rng.uniform(0, 0.3)], p=[0.7, 0.3]))
+
+
+class Episodes:
+    """Draws noisy sets from pools. Pools with equal `person` arrays show the same images."""
+
+    def __init__(self, pools: Sequence[Pool], rng: np.random.Generator) -> None:
+        self.pools, self.rng = pools, rng
+        self.noise = torch.Generator().manual_seed(int(rng.integers(2**31)))
+        self.units = [normalize(torch.from_numpy(pool.embeddings).float()) for pool in pools]
+        self.populations = [Population.fit(pool) for pool in pools]
+        self.twins = [
+            [
+                j
+                for j, other in enumerate(pools)
+                if j != i and np.array_equal(other.person, p.person)
+            ]
+            for i, p in enumerate(pools)
+        ]
+        self.clarity = [self._clarity(x, pool) for x, pool in zip(self.units, pools, strict=True)]
+        people = np.array([len(pool.members) for pool in pools]) ** 0.4
+        self.odds = people / people.sum()
+
+    @staticmethod
+    def _clarity(x: Tensor, pool: Pool) -> Tensor:
+        """Each image's cosine to its own person's centre."""
+        z, clarity = normalize(x - x.mean(0)), torch.zeros(len(x))
+        for rows in pool.members.values():
+            clarity[rows] = z[rows] @ normalize(z[rows].sum(0), dim=0)
+        return clarity.clamp(0, 1)
+
+    def draw(self) -> tuple[Case, Population | None]:
+        """A noisy set, and its embedder's statistics if the cleanser may know them."""
+        rng = self.rng
+        i = int(rng.choice(len(self.pools), p=self.odds))
+        pool, noise = self.pools[i], random_noise(rng)
+        folders = round(_log_uniform(rng, *((1, 12) if rng.random() < 0.25 else (12, 220))))
+        if rng.random() < 0.04:  # no real person here has a thousand photos
+            x = self.populations[i].draw(12, round(_log_uniform(rng, 100, 1000)), self.noise)
+            pool = Pool(x.flatten(0, 1).numpy(), np.arange(12).repeat(x.shape[1]))
+            return simulate(pool, noise, seed=rng, folders=min(folders, 4)), self.populations[i]
+        case = simulate(pool, noise, seed=rng, folders=folders)
+        if len(case.owner) < 2 or (len(case.owner) < 12 and rng.random() < 0.4):
+            return case, self.populations[i]
+        return replace(case, embeddings=self._embed(i, case).numpy()), None
+
+    def _embed(self, i: int, case: Case) -> Tensor:
+        """The case's images as some other embedder might see them."""
+        rng, x = self.rng, self.units[i][case.rows]
+        if rng.random() < 0.45:
+            return x
+
+        def gaussian(*shape: int) -> Tensor:
+            return torch.randn(shape, generator=self.noise) / shape[-1] ** 0.5
+
+        def centred(j: int) -> Tensor:
+            return (self.units[j][case.rows] - self.populations[j].mean) / self.populations[
+                j
+            ].length.mean()
+
+        x = centred(i)
+        if self.twins[i] and rng.random() < 0.5:
+            x = (
+                normalize(
+                    torch.cat([x, rng.uniform(0.3, 1) * centred(rng.choice(self.twins[i]))], 1)
+                )
+                * x.norm(dim=1, keepdim=True) ** rng.random()
+            )
+        if rng.random() < 0.35:  # a stronger model, which has more to say about each person
+            _, who = np.unique(self.pools[i].person[case.rows], return_inverse=True)
+            a = self.clarity[i][case.rows, None] ** rng.uniform(0.5, 1.5)
+            a = torch.where(torch.from_numpy(case.person < 0)[:, None], a * rng.random(), a)
+            extra = a * gaussian(who.max() + 1, 96)[who] + (1 - a * a).sqrt() * gaussian(len(x), 96)
+            x = torch.cat([x, rng.uniform(0.3, 1.2) * extra], 1)
+        if rng.random() < 0.3:  # a narrower or more lopsided one
+            width = int(rng.integers(48, 200))
+            x = x @ gaussian(x.shape[1], width) * torch.arange(1, width + 1) ** -rng.uniform(0, 0.4)
+        if rng.random() < 0.2:  # a noisier one
+            x = x + rng.uniform(0, 0.6) * x.norm(dim=1).mean() * gaussian(*x.shape)
+        x = x / x.norm(dim=1).mean()
+        if rng.random() < 0.15:  # one that ends in a ReLU
+            return (x @ gaussian(x.shape[1], 256) + 0.03 * rng.uniform(-1, 1)).relu() + 1e-4
+        offset = self.populations[i].mean[: x.shape[1]]
+        offset = torch.nn.functional.pad(offset, (0, x.shape[1] - len(offset)))
+        offset = normalize(normalize(offset, dim=0) + rng.random() * gaussian(x.shape[1]), dim=0)
+        return x + _log_uniform(rng, 0.1, 3) * offset

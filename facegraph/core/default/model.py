@@ -1,0 +1,94 @@
+"""The default cleanser: a first look at every image, then a second look and the garbage head."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from facegraph.core.default.first_look import HIDDEN, FirstLook, Graphs, State
+from facegraph.core.default.matching import Matcher
+from facegraph.core.default.second_look import DOUBT, Reference, SecondLook, Surroundings
+from facegraph.core.folders import Folders, Scores
+from facegraph.core.population import known_population
+from facegraph.core.space import SAMPLE, Centres, calibrate
+from facegraph.errors import FaceGraphError
+
+CLOSE = 0.75  # a rejected group of this share of the kept one makes a folder too close to call
+
+
+class Default(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.first = FirstLook()
+        self.second = SecondLook(HIDDEN)
+        self.garbage = SecondLook(2 * HIDDEN)
+        self.matcher = Matcher()
+
+    @torch.inference_mode()
+    def forward(self, folders: Folders, *, second_look: bool = True) -> Scores:
+        """Score a data set in two passes, holding a chunk of embeddings at a time."""
+        device = folders.device
+        self.to(device)
+        sample = folders.sample(SAMPLE)
+        space = calibrate(sample, known_population(folders.embedder))
+        if space is None:
+            raise FaceGraphError(
+                "one folder from an unknown embedder leaves nothing to calibrate on: clean it "
+                "together with other people's folders, or use SFace and say so with --embedder "
+                "sface (embedder='sface' in Python)"
+            )
+        graphs = [Graphs(batch, space) for batch in sample.batches()]
+        history, contexts = self.first(graphs)
+        reference = Reference.of(graphs, history[-1], len(sample.rows) / len(folders.rows))
+
+        centres = Centres(space, len(folders))
+        logit = torch.full((len(folders.codes),), -torch.inf, device=device)
+        pooled = torch.zeros(len(folders), 2 * HIDDEN + 3, device=device)
+        contested = torch.zeros(len(folders.codes), dtype=torch.bool, device=device)
+        doubtful, memory = [], []
+        for batch in folders.batches():
+            at, rows = (torch.from_numpy(a).to(device) for a in (batch.folders, batch.rows))
+            g = Graphs(batch, space, centres.total[at])
+            state = self.first([g], contexts)[0][-1][0]
+            centres.add(batch, g.z, state.weight[..., 0])
+            rival = _rival_group(g, state)
+            suspicion = self.first.suspicion(state, contexts[-1])[:, None]
+            means = torch.cat([state.folder[:, 0], suspicion], 1) * g.size[:, 0]
+            pooled[at] += torch.cat([means, (state.p > 0.5).sum(1), rival.sum(1)], 1)
+            logit[rows] = state.logit[batch.mask][:, 0]
+            contested[rows] = (rival | (state.p > 0.5))[batch.mask][:, 0]
+            unsure = batch.mask & (state.logit[..., 0].abs() < DOUBT)
+            doubtful.append(rows[unsure[batch.mask]])
+            memory.append(state.h[unsure].half())
+
+        sizes = torch.from_numpy(folders.sizes).to(device).clamp(1)[:, None]
+        features, garbage = pooled[:, :-3] / sizes, pooled[:, -3] / sizes[:, 0]
+        codes = torch.from_numpy(folders.codes).to(device, torch.int64)
+        if second_look:
+            around = Surroundings(reference, centres, garbage)
+            step = folders.chunk // 4
+            for at in torch.arange(len(folders), device=device).split(step):
+                seen = around(centres.unit(at), at)
+                garbage[at] = self.garbage(garbage[at], features[at], seen, contexts[-1])
+            pairs = zip(torch.cat(doubtful).split(step), torch.cat(memory).split(step), strict=True)
+            for rows, h in pairs:
+                if len(rows):
+                    seen = around(space.project(folders.load(rows.cpu().numpy()))[0], codes[rows])
+                    logit[rows] = self.second(logit[rows], h.float(), seen, contexts[-1])
+
+        # The larger group is kept, but as its lead shrinks, the scores of both approach a half.
+        kept, rivals = pooled[:, -2], pooled[:, -1]
+        share = torch.where(rivals > 1, rivals / kept.clamp(1), 0)
+        lead = torch.tanh(6 * (1 - share)).clamp(0.02)
+        p = logit.sigmoid_()
+        p = torch.where(contested, 0.5 + (p - 0.5) * lead[codes], p)
+        image, junk, close = (t.cpu().numpy() for t in (p, garbage.sigmoid(), share >= CLOSE))
+        return Scores(image, np.where(folders.sizes > 0, junk, 0), close, centres)
+
+
+def _rival_group(g: Graphs, state: State) -> Tensor:
+    """(B, m, 1) the largest group of one person among the rejected images."""
+    rejected = (state.p <= 0.5) * g.mask
+    seed = ((g.alike @ rejected + 1) * rejected).argmax(1, keepdim=True)
+    members = g.around(seed) * rejected
+    mean = g.z @ (members.mT @ g.z).mT / members.sum(1, keepdim=True).clamp(1e-3)
+    return (mean > 0.55 * g.space.same) & (rejected > 0)

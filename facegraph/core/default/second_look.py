@@ -1,0 +1,92 @@
+"""The default's local network and garbage head: they judge by the rest of the data set.
+
+A doubtful image, or a folder's centre, is set among its nearest images and centres in other
+folders. Those tell a hard photo from a stranger, a flip from a look-alike, and junk from a person.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from facegraph.core.default.first_look import CONTEXT, HIDDEN, Graphs, State, mlp
+from facegraph.core.search import Index, top
+from facegraph.core.space import Centres
+
+DOUBT = 4.5  # an image is doubtful while its first logit is nearer to zero than this
+IMAGES = 16
+RIVALS = 6
+AROUND = 6 * 9 + 5 * 7 + 3
+
+
+class Reference(NamedTuple):
+    """The sample's images, with what the first look made of them."""
+
+    z: Tensor  # (r, w)
+    folder: Tensor  # (r,)
+    traits: Tensor  # (r, 4) score, two kinds of length, cosine to its own folder's centre
+    coverage: float  # its share of the whole set
+
+    @classmethod
+    def of(cls, graphs: list[Graphs], states: list[State], coverage: float) -> "Reference":
+        parts = []
+        for g, state in zip(graphs, states, strict=True):
+            mask, p = g.batch.mask, state.p.detach()
+            folder = torch.from_numpy(g.batch.folders).to(mask.device)[:, None].expand_as(mask)
+            traits = torch.cat([p, g.shape[..., 4:] / 2, g.evidence(p, p)[..., :1]], -1)
+            parts.append((g.z[mask], folder[mask], traits[mask]))
+        z, folder, traits = (torch.cat(part) for part in zip(*parts, strict=True))
+        return cls(z, folder, traits, coverage)
+
+
+class Surroundings:
+    """Describes the nearest things in other folders to any direction."""
+
+    def __init__(self, reference: Reference, centres: Centres, suspicion: Tensor) -> None:
+        self.reference, self.centres, self.space = reference, centres, centres.space
+        self.images = reference.z.to(self.space.basis.dtype)
+        self.index = Index(torch.nn.functional.normalize(centres.total))
+        self.folder_traits = torch.cat([centres.traits(), suspicion.sigmoid()[:, None]], 1)
+        self.image_traits = torch.cat(
+            [reference.traits, self.folder_traits[reference.folder, 3:]], 1
+        )
+
+    def __call__(self, z: Tensor, folder: Tensor) -> Tensor:
+        """(n, AROUND) for unit vectors z (n, w) from these folders."""
+        home = self.centres.unit(folder)
+
+        scores = z.to(self.images.dtype) @ self.images.T
+        cosine, near = top(
+            scores.masked_fill_(folder[:, None] == self.reference.folder, -1), IMAGES
+        )
+        images = self._describe(cosine, self.images[near], home, self.image_traits[near])
+        images = torch.cat([images[:, :4], images[:, :8].mean(1, True), images.mean(1, True)], 1)
+
+        cosine, near = self.index.nearest(z, RIVALS + 1)
+        cosine, order = cosine.masked_fill(near == folder[:, None], -1).topk(RIVALS, 1)
+        near = near.gather(1, order)
+        rivals = self._describe(cosine, self.centres.unit(near), home, self.folder_traits[near])
+        rivals = torch.cat([rivals[:, :3], rivals[:, 3:].mean(1, True), rivals.mean(1, True)], 1)
+
+        coverage = z.new_tensor(self.reference.coverage).clamp(0.1).expand(len(z), 1)
+        own = self.folder_traits[folder, 1:3]
+        images = torch.cat([images, images[..., :1] - images[:, -1:, :1]], -1)
+        return torch.cat([images.flatten(1), rivals.flatten(1), coverage, own], 1)
+
+    def _describe(self, cosine: Tensor, vectors: Tensor, home: Tensor, traits: Tensor) -> Tensor:
+        """Per neighbour: its cosine, its cosine to the asking folder's centre, and its traits."""
+        twin = (vectors @ home[..., None].to(vectors.dtype)).float() / self.space.same
+        found = cosine[..., None] > -1
+        return torch.cat([self.space.scaled(cosine[..., None]), twin, traits], -1) * found
+
+
+class SecondLook(nn.Module):
+    """Corrects a first logit, given the features that it came from and the surroundings."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.net = mlp(1 + features + AROUND + CONTEXT + 5, 128, 2 * HIDDEN, 1)
+
+    def forward(self, logit: Tensor, h: Tensor, around: Tensor, context: Tensor) -> Tensor:
+        parts = [logit[:, None] / 4, h, around, context.expand(len(h), -1)]
+        return logit + self.net(torch.cat(parts, 1))[:, 0]
