@@ -1,0 +1,82 @@
+"""The paper's GGN: facegraph against the usual PyG code, with the same weights and input.
+
+    python benchmarks/ggn.py [--images 130000] [--device cpu]
+
+The embeddings are synthetic (512-d, 87 a folder), and the weights are trained briefly on others
+like them, so that the two sides have real decisions to agree on.
+"""
+
+import argparse
+import time
+
+import numpy as np
+import torch
+from peers import stock_ggn
+
+from facegraph.core import paper
+from facegraph.core.device import fast_dtype, pick_device
+from facegraph.core.folders import Folders
+from facegraph.core.model import Settings
+from facegraph.core.simulate import Noise, Pool, simulate
+
+WIDTH, FOLDER = 512, 87
+
+
+def people(count, rng):
+    """Each image lies between its person's centre and noise; most pairs have cosine 0.3 to 0.6."""
+    person = np.repeat(np.arange(count), FOLDER)
+    x = rng.standard_normal((len(person), WIDTH), np.float32)
+    x *= rng.uniform(0.7, 1.6, (len(x), 1))
+    return Pool(x + rng.standard_normal((count, WIDTH), np.float32)[person], person)
+
+
+def best_time(work, clock):
+    """The faster of two runs, and what it returned."""
+    times = []
+    for _ in range(2):
+        start, result = clock(), work()
+        times.append(clock() - start)
+    return min(times), result
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--images", type=int, default=130_000)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
+    args = parser.parse_args()
+    clock = time.process_time if args.cpu_time else time.perf_counter
+    device, rng, count = pick_device(args.device), np.random.default_rng(0), args.images // FOLDER
+    model = paper.fit(
+        "ggn", people(200, rng), Settings(steps=150, batch=8), device=args.device
+    ).model
+    case = simulate(people(count * 4 // 3 + 2, rng), Noise(garbage=0), folders=count)
+    x, labels, images = case.embeddings, case.label, len(case.label)
+
+    ours, scores = best_time(lambda: model(Folders(x, labels, device=device)).image, clock)
+    stock, theirs = best_time(lambda: stock_ggn(x, labels, device, model.ggn.state_dict()), clock)
+    square = torch.randn(2048, 2048, device=device, dtype=fast_dtype(device))
+    peak = (
+        8
+        * 2
+        * 2048**3
+        / best_time(lambda: [(square @ square)[0, 0].item() for _ in range(8)], clock)[0]
+    )
+    flop = 2 * sum(p.numel() for p in model.parameters() if p.dim() == 2) + 2 * FOLDER * WIDTH
+
+    print(f"{images:,} images on {device}, {torch.get_num_threads()} threads, {square.dtype}")
+    print(f"facegraph     {images / ours:10,.0f} images/s")
+    print(f"stock PyG     {images / stock:10,.0f} images/s")
+    print(f"ratio         {stock / ours:10.2f}x (target 2x)")
+    print(
+        f"machine limit {peak / flop:10,.0f} images/s: {flop / 1e6:.2f} MFLOP an image at "
+        f"{peak / 1e9:,.0f} GFLOP/s, and {x[0].nbytes:,} bytes of input"
+    )
+    print(
+        f"decisions     {np.mean((scores > 0.5) == (theirs > 0.5)):10.3%} agree; "
+        f"{np.mean((scores > 0.5) != case.signal):.2%} are wrong"
+    )
+
+
+if __name__ == "__main__":
+    main()
