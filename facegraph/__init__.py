@@ -10,12 +10,14 @@ from facegraph.errors import FaceGraphError
 
 if TYPE_CHECKING:
     from facegraph.api import clean
+    from facegraph.exporting import export
+    from facegraph.photos.prepare import prepare
     from facegraph.result import Result
 
 __version__ = "0.1.0"
-__all__ = ["FaceGraphError", "Result", "clean"]
+__all__ = ["FaceGraphError", "Result", "clean", "export", "prepare"]
 
-_HOMES = {"clean": "api", "Result": "result"}
+_HOMES = {"clean": "api", "export": "exporting", "prepare": "photos.prepare", "Result": "result"}
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,8 @@ from facegraph.formats.dataset import StrPath, check_version
 
 VERSION = 1
 COLUMNS = ["path", "label", "keep", "score", "reason", "new_label"]
+BOX = ["x1", "y1", "x2", "y2"]
+LANDMARKS = [f"l{axis}{point}" for point in range(1, 6) for axis in "xy"]
 YES = ("true", "yes", "y", "t", "1", "1.0", "keep", "wahr", "vrai", "verdadero", "vero", "waar")
 NO = ("false", "no", "n", "f", "0", "0.0", "remove", "falsch", "faux", "falso", "onwaar")
 

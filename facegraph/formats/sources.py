@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from facegraph.errors import FaceGraphError
 from facegraph.formats import embeddings, lists, recordio, tables, trees
-from facegraph.formats.dataset import Dataset, Images, StrPath
+from facegraph.formats.dataset import Dataset, Images, StrPath, check_outside
 
 LISTS = (*tables.SUFFIXES, ".txt", ".lst", ".list", "")
 MATRICES = (".npy", ".bin", ".f32", ".raw", ".dat")
@@ -51,6 +51,20 @@ def open_images(source: StrPath) -> Images:
     return trees.ZipImages(path) if path.suffix.lower() == ".zip" else recordio.RecordImages(path)
 
 
+def protect_input(
+    out: Path, source: StrPath | None, images: Images | None, paths: pd.Series
+) -> None:
+    """Refuse to write into the input, or into a folder that holds images which it lists."""
+    if source:
+        check_outside(out, source)
+    if isinstance(images, trees.FolderImages):
+        root, real = images.source.resolve(), out.resolve()
+        if real != root and real.is_relative_to(root):
+            top = real.relative_to(root).parts[0]
+            if paths.str.startswith(f"{top}/").any():
+                check_outside(out, root / top)
+
+
 def _existing(path: Path) -> Path:
     if not path.exists():
         raise FaceGraphError(f"{path} does not exist")
@@ -79,9 +93,12 @@ def _open_path(
     suffix = "/" if archive or path.is_dir() else path.suffix.lower()
     if suffix == ".npz":
         dataset = embeddings.read_npz(path, labels, paths)
-        crops = path.absolute().parent.parent / "faces" / f"{path.name.split('.')[0]}.zip"
-        if crops.is_file() and trees.ZipImages(crops).exists(dataset.table.path.iloc[0]):
-            dataset.images = trees.ZipImages(crops)  # as `facegraph prepare` lays them out
+        # `facegraph prepare` writes embeddings/NAME.EMBEDDER.npz and faces/NAME.zip.
+        for crops in map(trees.ZipImages, sorted(path.resolve().parent.parent.glob("faces/*.zip"))):
+            if path.name.startswith(f"{crops.source.stem}.") and crops.exists(
+                dataset.table.path[0]
+            ):
+                dataset.images = crops
         return dataset
     if suffix in MATRICES:
         return embeddings.read_matrix(path, labels, paths, width)

@@ -25,6 +25,7 @@ LABEL = ("label", "labels", "identity", "person", "personid", "class", "classid"
 PARQUET = (".parquet", ".pq")
 SUFFIXES = (".csv", ".tsv", ".tab", *PARQUET)
 FORMULA = r"[\s']*[=+\-@]|[\t\r]"  # what a spreadsheet may run when a cell starts with it
+NUMERIC = r"\d[\d.,:/eE+\- ]*$"  # what it may turn into a number or a date
 ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!")
 _HEAD = 50  # rows in which the header is looked for
 
@@ -166,7 +167,7 @@ def _header(text: str, delimiter: str, wanted: set[str]) -> tuple[tuple, str, in
 def _unguard(column: pd.Series) -> pd.Series:
     if not column.str.startswith("'").any():
         return column
-    return column.mask(column.str.match(rf"'(?:{FORMULA}|\d)"), column.str.slice(1))
+    return column.mask(column.str.match(rf"'(?:{FORMULA}|{NUMERIC})"), column.str.slice(1))
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -187,4 +188,4 @@ def _guard(column: pa.ChunkedArray) -> pa.ChunkedArray:
     initials = pc.unique(pc.utf8_slice_codeunits(column, 0, 1)).drop_null().to_pylist()
     if all(not initial or initial.isalnum() for initial in initials):
         return column
-    return pc.replace_substring_regex(column, rf"^({FORMULA}|'\d)", r"'\1")
+    return pc.replace_substring_regex(column, rf"^({FORMULA}|'{NUMERIC})", r"'\1")

@@ -1,0 +1,165 @@
+"""`facegraph.clean`: any input in, a decision for every image out."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from facegraph import reasons, runs
+from facegraph.errors import FaceGraphError
+from facegraph.formats import Dataset, open_dataset
+from facegraph.formats.dataset import Images, StrPath, check_outside
+from facegraph.formats.decisions import BOX, COLUMNS, LANDMARKS
+from facegraph.formats.sources import protect_input
+from facegraph.photos.models import find_model
+from facegraph.result import Result
+
+if TYPE_CHECKING:
+    from facegraph.core.folders import Method
+
+
+def clean(
+    source: Any,
+    labels: Any = None,
+    *,
+    out: StrPath | None = None,
+    embedder: StrPath | None = None,
+    method: str | Path | Method = "default",
+    device: str = "auto",
+    reconcile: bool = True,
+    paths: Any = None,
+    images: StrPath | Images | None = None,
+    width: int | None = None,
+    aligned: bool | None = None,
+    pixels: str = "auto",
+    scheduler: str | None = None,
+    progress: bool | None = None,
+) -> Result:
+    """Decide for every image whether it shows the person it is filed under.
+
+    Args:
+        source: A folder or zip of identities, a table or list, RecordIO, or embeddings: a file,
+            an array, a tensor or a pandas column. It is never changed.
+        labels: One per embedding or listed path, as a sequence or a file.
+        out: A folder for the decisions, report.html and the cache of embeddings.
+        embedder: "sface" (the default for photos), "facenet" or an ONNX file. With embeddings, it
+            names the model that made them.
+        method: "default", one of the paper's methods, or a file from `facegraph train`.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        reconcile: Whether to merge folders, move images between them and mark duplicates.
+        paths: One per embedding, as a sequence or a file. By default, the row numbers.
+        images: The folder or zip that the paths start from.
+        width: Of the embeddings in a raw float32 file.
+        aligned: Whether the photos are already face crops. By default each is looked at.
+        pixels: The range of pixel values that an ONNX embedder expects.
+        scheduler: The address of a Dask scheduler to embed photos on.
+        progress: Whether to show progress bars. By default, unless the input is a few embeddings.
+    """
+    dataset = open_dataset(source, labels, paths=paths, images=images, width=width)
+    files = [
+        Path(f).expanduser() for f in (source, labels, paths) if isinstance(f, str | os.PathLike)
+    ]
+    origin = str(files[0].absolute()) if isinstance(source, str | os.PathLike) else None
+    run = None if out is None else Path(out).expanduser()
+    if run:
+        for written in (run, run / runs.CACHE):
+            protect_input(written, origin, dataset.images, dataset.table.path)
+        for name in runs.FILES:
+            for file in files:
+                check_outside(run / name, file)
+        runs.check_free(run)
+    if progress is None:
+        progress = dataset.embeddings is None or len(dataset.table) > 20_000
+    model = _embedder(embedder, pixels, dataset)
+
+    from facegraph.core.cleanse import cleanse  # only now, so that bad input never waits for torch
+    from facegraph.core.device import pick_device
+    from facegraph.core.methods import resolve
+
+    pick_device(device)
+    scorer = resolve(method, model)
+    if run:
+        run.mkdir(parents=True, exist_ok=True)
+    if dataset.embeddings is None:
+        cache = run / runs.CACHE if run else None
+        options: dict[str, Any] = {"aligned": aligned, "pixels": pixels, "scheduler": scheduler}
+        _embed(
+            dataset,
+            str(embedder or "sface"),
+            cache=cache,
+            device=device,
+            progress=progress,
+            **options,
+        )
+    assert dataset.embeddings is not None
+    cleansed = cleanse(
+        dataset.embeddings,
+        dataset.table.label,
+        embedder=model,
+        method=scorer,
+        device=device,
+        reconcile=reconcile,
+        skip=(dataset.table.reason != "").to_numpy(),
+        fingerprints=dataset.fingerprints,
+        progress=progress,
+    )
+    name = (
+        method if isinstance(method, str | os.PathLike) else getattr(method, "__name__", "custom")
+    )
+    result = Result(
+        _decisions(dataset, cleansed.decisions),
+        cleansed.folders[cleansed.folders.label != ""].reset_index(drop=True),
+        [*dataset.notes, *cleansed.notes],
+        {"source": origin, "embedder": model, "method": os.path.basename(name)},
+        dataset.images,
+    )
+    if run:
+        result.save(run)
+    return result
+
+
+def _embedder(given: StrPath | None, pixels: str, dataset: Dataset) -> str | None:
+    """The name of the model whose vectors will be judged."""
+    if dataset.embeddings is None:
+        return find_model(str(given or "sface"), pixels).name
+    if given is None:
+        return dataset.embedder
+    name = str(given)
+    name = find_model(name, pixels).name if name.lower().endswith(".onnx") else name
+    if dataset.embedder and dataset.embedder != name:
+        raise FaceGraphError(
+            f"these embeddings were made by {dataset.embedder}, not {name}: leave out --embedder,"
+            " or give the photos to embed them anew"
+        )
+    return name
+
+
+def _embed(dataset: Dataset, embedder: str, **options: Any) -> None:
+    """Give a data set of photos its embeddings, and its rows what was found in each."""
+    from facegraph.photos import embed_dataset
+
+    found = embed_dataset(dataset, embedder=embedder, **options)
+    dataset.table = dataset.table.assign(**{name: found.table[name] for name in found.table})
+    dataset.embeddings, dataset.fingerprints = found.embeddings, found.fingerprints
+    dataset.boxes, dataset.landmarks = None, found.landmarks
+    dataset.notes[:0] = found.notes
+
+
+def _decisions(dataset: Dataset, judged: pd.DataFrame) -> pd.DataFrame:
+    """The core's decisions beside what the input and the detector said of each row."""
+    table = dataset.table.assign(keep=judged.keep, score=judged.score, new_label=judged.new_label)
+    skipped = table.reason != ""
+    table["reason"] = table.reason.where(skipped, judged.reason) if skipped.any() else judged.reason
+    original = judged.duplicate_of.to_numpy()
+    table["duplicate_of"] = table.path.array.take(original, allow_fill=True, fill_value="")
+    if (invalid := table.reason == reasons.INVALID).any():
+        table.loc[invalid, "note"] = "it has a NaN or an infinite value, or is all zero"
+    for columns, values in ((BOX, dataset.boxes), (LANDMARKS, dataset.landmarks)):
+        if values is not None:
+            table[columns] = np.asarray(values, np.float32).reshape(len(table), -1)
+    first = [*COLUMNS, "duplicate_of", "note"]
+    return table[[*first, *table.columns.drop(first)]]

@@ -1,0 +1,36 @@
+"""Write the cleaned data set, with your overrides applied."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", help="the folder that `facegraph clean` wrote")
+    add("--out", required=True, metavar="DIR", help="where to write, outside the input")
+    add(
+        "--format",
+        choices=("tree", "list", "recordio"),
+        default="tree",
+        help="a folder per person (the default), a list, or aligned crops for InsightFace",
+    )
+    add("--link", action="store_true", help="make the tree of symbolic links, not copies")
+    add("--overrides", metavar="CSV", help="your corrections (default: RUN/overrides.csv)")
+    add("--min-images", type=int, default=1, metavar="N", help="leave out people with fewer")
+    add("--metadata", metavar="TABLE", help="a table with a row per person, for --where")
+    add(
+        "--where",
+        action="append",
+        default=[],
+        metavar="CONDITION",
+        help="such as gender=f, 'job=actor|singer' or 'born>=1950'; repeat it to require several",
+    )
+    add("--key", metavar="COLUMN", help="the metadata's column of labels")
+    add("--images", metavar="PATH", help="the photos' folder, zip or .rec, if it has moved")
+
+
+def run(args: Namespace) -> None:
+    from facegraph.exporting import export
+
+    options = {name: value for name, value in vars(args).items() if name != "handler"}
+    print(export(**options, progress=sys.stderr.isatty()))

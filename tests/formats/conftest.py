@@ -1,0 +1,88 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from facegraph.formats import open_images
+from facegraph.result import Result
+
+
+def _jpeg(seed, size=(112, 112)):
+    coarse = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), np.uint8)
+    Image.fromarray(coarse).resize(size).save(data := io.BytesIO(), "JPEG")
+    return data.getvalue()
+
+
+@pytest.fixture
+def jpeg():
+    """Makes a different small JPEG for each seed."""
+    return _jpeg
+
+
+@pytest.fixture
+def tree(tmp_path):
+    """Makes a folder that has a different JPEG at each of these paths."""
+
+    def make(*paths, root="photos"):
+        for seed, path in enumerate(paths):
+            (file := tmp_path / root / path).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(_jpeg(seed))
+        return tmp_path / root
+
+    return make
+
+
+@pytest.fixture
+def contents():
+    """Reads every file under a folder, less an export's manifest."""
+    return lambda root: {
+        file.relative_to(root).as_posix(): file.read_bytes()
+        for file in root.rglob("*")
+        if file.is_file() and file.name != ".facegraph-export.json"
+    }
+
+
+@pytest.fixture
+def decided(tree, tmp_path):
+    """Makes a stored result from rows of path, label, reason and new_label."""
+
+    def make(rows, review=()):
+        table = pd.DataFrame(rows, columns=["path", "label", "reason", "new_label"])
+        table.insert(2, "keep", table.reason == "kept")
+        table.insert(3, "score", np.where(table.keep, 0.95, 0.1))
+        table = table.assign(duplicate_of="", note="")
+        merged = table[table.keep & (table.label != table.new_label)]
+        folders = pd.DataFrame({"label": table.label.unique()})
+        folders["garbage"] = folders.label.isin(table.label[table.reason == "garbage class"]) * 0.9
+        folders["merged_into"] = folders.label.map(dict(merged[["label", "new_label"]].values))
+        folders["merged_into"] = folders.merged_into.astype(str).fillna("")
+        folders["review"] = np.where(folders.label.isin(review), "two groups of like size", "")
+        root = tree(*table.path)
+        settings = {"source": str(root), "method": "default", "embedder": "sface"}
+        result = Result(table, folders, [], settings, open_images(root))
+        result.save(tmp_path / "run")
+        return result
+
+    return make
+
+
+@pytest.fixture
+def result(decided):
+    """A run with a removal, a move, a merge, a garbage class and labels that look like numbers."""
+    return decided(
+        [
+            ("007/1.jpg", "007", "kept", "007"),
+            ("007/2.jpg", "007", "kept", "007"),
+            ("7/1.jpg", "7", "kept", "7"),
+            ("Ada L/5.jpg", "Ada L", "kept", "Ada"),
+            ("Ada/1.jpg", "Ada", "kept", "Ada"),
+            ("Ada/2.jpg", "Ada", "wrong person", ""),
+            ("Ada/trip/3.jpg", "Ada", "kept", "Ada"),
+            ("Zoë/1.jpg", "Zoë", "wrong person", "Ada"),
+            ("Zoë/2.jpg", "Zoë", "kept", "Zoë"),
+            ("logos/1.jpg", "logos", "garbage class", ""),
+        ],
+        review=["Zoë"],
+    )
