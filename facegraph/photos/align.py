@@ -30,7 +30,8 @@ class Face(NamedTuple):
     def moved(self, scale: float | np.ndarray = 1.0, shift: float | np.ndarray = 0.0) -> "Face":
         """This face after its picture is scaled and then shifted."""
         box = (self.box.reshape(2, 2) * scale + shift).ravel()
-        return Face(box, self.landmarks * scale + shift, self.score)
+        centres = (np.asarray(scale) - 1) / 2  # a landmark counts from the centre of a pixel
+        return Face(box, self.landmarks * scale + centres + shift, self.score)
 
 
 def whole(width: int, height: int) -> Face:

@@ -25,7 +25,7 @@ class Found(NamedTuple):
     width: int = 0
     height: int = 0
     blind: bool = False  # taken for an aligned crop without a look
-    guess: bool = False  # the detector found nothing, and the one face is the whole picture
+    guess: bool = False  # the detector found nothing, so the faces take the picture for a crop
     detected: int = 0
     fingerprint: bytes = bytes(256)
     places: bytes = b""  # float32 (faces, 14): the box, then the landmarks

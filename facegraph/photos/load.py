@@ -39,8 +39,9 @@ def load_image(data: bytes, least: int | None = None) -> Picture:
         raise
     except UnidentifiedImageError:
         what = "a web page" if data[:256].lstrip().startswith(b"<") else "no known image format"
+        what = "Pillow has no decoder for HEIC" if data[4:11] == b"ftyphei" else what
         raise FaceGraphError(f"cannot decode it: {what}") from None
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise FaceGraphError(f"the picture is over the limit of {MAX_PIXELS:,} pixels") from None
     except Exception as error:  # decoders raise all sorts on damaged files
         raise FaceGraphError(f"cannot decode it: {error}") from None

@@ -30,7 +30,7 @@ WORKING_SIDE = 960  # a photo is searched in a copy of this size, or up to twice
 GROUP_BYTES = 64 << 20  # of files and pixels that one thread holds at a time
 CROP_SIZES = ((SIDE, SIDE), (96, SIDE))
 AS_ALIGNED = "an aligned crop, embedded as it is"
-AS_TIGHT = "no face detected; embedded as it is, as a tight crop"
+AS_TIGHT = "no face detected, so embedded as a tight crop"
 
 Size = tuple[int, int]
 
@@ -208,7 +208,10 @@ class Job:
             elif faces:
                 work.note("", detected=len(faces))
             elif 0.6 <= width / height <= 1.25:
-                work.faces = [align.whole(*size)]
+                # Perhaps a crop with little margin, or one that cuts into the face.
+                frame = np.array([[-0.1, -0.2, 1.1, 1.1]]) * np.tile(work.pixels.shape[1::-1], 2)
+                inner = self._detector().refine(work.pixels, frame)[0].moved(1 / work.scale)
+                work.faces = [align.whole(*size), inner]
                 work.note("", guess=True)
             else:
                 work.note("", reason=reasons.NO_FACE)
