@@ -3,6 +3,7 @@
 It never reads an embedding's coordinates, only calibrated cosines, so it fits any embedder.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -19,9 +20,7 @@ SHARP = 10.0  # edge weights are exp(SHARP * cosine / space.same)
 
 
 def mlp(*widths: int) -> nn.Sequential:
-    layers = [
-        m for a, b in zip(widths, widths[1:], strict=False) for m in (nn.Linear(a, b), nn.SiLU())
-    ]
+    layers = [m for a, b in pairwise(widths) for m in (nn.Linear(a, b), nn.SiLU())]
     return nn.Sequential(*layers[:-1])
 
 
