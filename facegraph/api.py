@@ -105,6 +105,7 @@ def clean(
         reconcile=reconcile,
         skip=(dataset.table.reason != "").to_numpy(),
         fingerprints=dataset.fingerprints,
+        preference=_face_sizes(dataset),
         progress=progress,
     )
     name = (
@@ -145,8 +146,14 @@ def _embed(dataset: Dataset, embedder: str, **options: Any) -> None:
     found = embed_dataset(dataset, embedder=embedder, **options)
     dataset.table = dataset.table.assign(**{name: found.table[name] for name in found.table})
     dataset.embeddings, dataset.fingerprints = found.embeddings, found.fingerprints
-    dataset.boxes, dataset.landmarks = None, found.landmarks
+    dataset.boxes, dataset.landmarks = found.table[BOX].to_numpy(), found.landmarks
     dataset.notes[:0] = found.notes
+
+
+def _face_sizes(dataset: Dataset) -> np.ndarray | None:
+    """Of several copies, the one with the largest face stays."""
+    boxes = dataset.boxes
+    return None if boxes is None else np.nan_to_num(boxes[:, 3] - boxes[:, 1]).round()
 
 
 def _decisions(dataset: Dataset, judged: pd.DataFrame) -> pd.DataFrame:

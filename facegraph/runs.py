@@ -73,9 +73,8 @@ def write_run(
     try:
         with ExitStack() as stack:
             partial = {name: stack.enter_context(atomic(run / name)) for name in FILES}
-            write_csv(
-                decisions.drop(columns=[*LANDMARKS, "checksum"], errors="ignore"), partial[CSV]
-            )
+            brief = decisions.drop(columns=[*LANDMARKS, "checksum"], errors="ignore")
+            write_csv(brief, partial[CSV])
             about = {**about, **stamp, "csv": checksum(partial[CSV])}
             write_parquet(decisions, partial[DECISIONS], about)
             write_parquet(folders, partial[FOLDERS], stamp)

@@ -146,4 +146,10 @@ def _overridden(
     new = apply_overrides(result.decisions, given)
     changed = counted((new != decided).sum(), "image")
     notes.append(f"Applied {counted(len(given), 'override')}, which changed {changed}.")
+    if len(
+        fresh := given.new_label[
+            (given.new_label != "") & ~given.new_label.isin(result.folders.label)
+        ]
+    ):
+        notes.append(f"They add {counted(fresh.nunique(), 'label')}, such as {fresh.iloc[0]!r}.")
     return new

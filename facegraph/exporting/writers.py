@@ -21,6 +21,7 @@ from facegraph.formats.names import safe_name
 from facegraph.formats.recordio import RecordImages, write_records
 from facegraph.formats.tables import write_csv
 from facegraph.formats.trees import FolderImages
+from facegraph.photos.align import SIDE, TEMPLATE, align, similarity
 from facegraph.photos.load import checksum, load_image
 
 
@@ -101,8 +102,6 @@ def write_tree(
 
 def _crop(images: Images, row: Any) -> bytes:
     """The aligned 112 x 112 face. A file that already is one, in JPEG or PNG, stays as it is."""
-    from facegraph.photos.align import SIDE, TEMPLATE, align, whole
-
     data = _read(images, row)
     points = np.array([getattr(row, name, np.nan) for name in LANDMARKS]).reshape(5, 2)
     try:
@@ -115,8 +114,8 @@ def _crop(images: Images, row: Any) -> bytes:
                 f"cannot align {row.path!r}, in which no face was located: export a tree, or"
                 " remove its override; embeddings have landmarks only from `facegraph prepare`"
             )
-        points = whole(SIDE, SIDE).landmarks
-    if picture.size == (SIDE, SIDE) and np.allclose(points, TEMPLATE, atol=0.1):
+        points = TEMPLATE
+    if picture.size == (SIDE, SIDE) and np.allclose(similarity(points), np.eye(2, 3), atol=0.02):
         stored = Image.open(io.BytesIO(data))
         if stored.format in ("JPEG", "PNG") and not (picture.note or stored.getexif()):
             return data

@@ -16,6 +16,7 @@ from facegraph.formats.trees import IMAGE, FolderImages
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 FILE = ".*" + IMAGE
+COLUMNS = rf"\t|^{NUMBER}(?:\s+{NUMBER})+$|\s\d*\.\d+$"  # several values, not one label
 # One line of each form. A file is of the first form that most of its opening lines fit.
 FORMS = {
     "lmk.tsv": rf"(?P<path>{FILE})(?P<values>(?:\s+{NUMBER}){{14}})",
@@ -60,6 +61,16 @@ def read_list(file: Path, images: Images | None) -> Dataset:
         raise FaceGraphError(
             f"{file}, line {line}: {lines[line][:80]!r} is not in the form of the others ({form})"
         )
+    if (
+        form.endswith("path label")
+        and (
+            wide := rows.label.str.contains(COLUMNS) | rows.path.str.contains(IMAGE + r'"?\t')
+        ).any()
+    ):
+        raise FaceGraphError(
+            f"{file}, line {wide.idxmax()} has more than a path and a label: add a header that"
+            " names the columns, with commas or tabs between them"
+        )
     if "label" not in rows:  # the class is the folder
         folder = r"(?:.*[/\\])?(?P<label>[^/\\]+)[/\\][^/\\]+"
         rows["label"] = _extract(rows.path, folder).label
@@ -73,6 +84,8 @@ def read_list(file: Path, images: Images | None) -> Dataset:
 
 def _form(lines: pd.Series, file: Path) -> str:
     """The first form that fits most of the opening lines."""
+    if file.name in FORMS:
+        return file.name
     head = lines.head(50)
     for form, pattern in FORMS.items():
         if len(head) and (_extract(head, pattern).path != "").mean() >= 0.5:

@@ -92,7 +92,7 @@ def select(metadata: pd.DataFrame, where: str | Iterable[str]) -> pd.DataFrame:
 
 def _is_among(cells: pd.Series, value: str, condition: str) -> pd.Series:
     def comparable(text: pd.Series) -> pd.Series:
-        tidy = spelling(text).str.replace("[\\s\u00a0]+", " ", regex=True).str.lower()
+        tidy = spelling(text).str.lower()
         return tidy.str.replace(r"^(-?\d+)[.,]00?$", r"\1", regex=True)
 
     wanted, known = comparable(as_text(value.split("|"))), comparable(cells)
@@ -111,7 +111,10 @@ def _ordered(cells: pd.Series, value: str, condition: str) -> tuple[pd.Series, A
     if re.fullmatch(r"\d{4}-\d\d-\d\d", value):
         parsed = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
     else:
-        parsed = pd.to_numeric(text, errors="coerce")
+        decimal = text.str.replace(r"^(-?\d+),(\d\d?)$", r"\1.\2", regex=True)
+        parsed = pd.to_numeric(decimal, errors="coerce")
+        if abs(parsed[0]) >= 1000:  # then 1.950 may well mean 1950
+            parsed = parsed.mask(text.str.fullmatch(r"-?\d{1,3}\.\d{3}"))
     if (odd := parsed.isna() & (text.str.contains(r"\d") | (text.index == 0))).any():
         row = int(odd.argmax())
         raise FaceGraphError(

@@ -24,6 +24,11 @@ def safe_name(text: str) -> str:
 
 
 def spelling(text: pd.Series) -> pd.Series:
-    """Text without the differences that nobody sees: padding, accent encoding, slash direction."""
+    """Text without the differences that nobody sees: in spaces, accents and slashes."""
     composed = as_text(pc.utf8_normalize(pa.array(text), "NFC")).set_axis(text.index)
-    return composed.str.strip().str.replace("\\", "/").str.removeprefix("./")
+    return (
+        composed.str.replace("\u00a0", " ")
+        .str.strip()
+        .str.replace("\\", "/")
+        .str.removeprefix("./")
+    )

@@ -1,7 +1,7 @@
 """A folder or a zip with one folder per identity."""
 
-import codecs
 import os
+import re
 import stat
 import zipfile
 import zlib
@@ -10,13 +10,21 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import IO
+from unicodedata import normalize
 
 import pandas as pd
 from PIL import Image
 
 from facegraph import reasons
 from facegraph.errors import FaceGraphError
-from facegraph.formats.dataset import Dataset, check_expansion, check_size, ignore, make_table
+from facegraph.formats.dataset import (
+    MAX_BYTES,
+    Dataset,
+    check_expansion,
+    check_size,
+    ignore,
+    make_table,
+)
 from facegraph.formats.tables import decode
 
 IMAGE = r"\.(?i:jpe?g|jpe|jfif|mpo|png|webp|gif|bmp|p[bgpn]m|tiff?|avif|hei[cf]|jp2|jxl|dng|cr2)"
@@ -27,6 +35,14 @@ EXPECTED = "expected one folder per person, such as Ada_Lovelace/1.jpg"
 _SNIFFED = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
 
 
+def _spellings(path: str) -> list[str]:
+    """A path, then the other names that its file may be stored under."""
+    names = [path, normalize("NFC", path), normalize("NFD", path)]  # macOS splits accents off
+    if "\\x" in path:  # `_walk` spelt out bytes that are not UTF-8
+        names.append(re.sub(r"\\x([89a-f][\da-f])", lambda m: chr(0xDC00 + int(m[1], 16)), path))
+    return list(dict.fromkeys(names))
+
+
 @dataclass(frozen=True)
 class FolderImages:
     """Files under a folder."""
@@ -34,10 +50,8 @@ class FolderImages:
     source: Path
 
     def file(self, path: str) -> Path:
-        file = self.source / path
-        if "\\x" in path and not file.exists():  # `_walk` spelt out bytes that are not UTF-8
-            return self.source / os.fsdecode(codecs.escape_decode(path.encode())[0])
-        return file
+        files = [self.source / name for name in _spellings(path)]
+        return next(filter(os.path.lexists, files), files[0]) if files[1:] else files[0]
 
     def exists(self, path: str) -> bool:
         return os.path.isfile(self.file(path))
@@ -64,12 +78,14 @@ class ZipImages:
         status = self.source.stat()
         return _open_zip(self.source, status.st_mtime_ns, status.st_size, os.getpid())
 
+    def member(self, path: str) -> zipfile.ZipInfo | None:
+        return next(filter(None, map(self.archive()[1].get, _spellings(path))), None)
+
     def exists(self, path: str) -> bool:
-        return path in self.archive()[1]
+        return self.member(path) is not None
 
     def open(self, path: str) -> IO[bytes]:
-        archive, members = self.archive()
-        if (member := members.get(path)) is None:
+        if (member := self.member(path)) is None:
             raise FaceGraphError(f"it is not in {self.source.name}")
         check_size(member.file_size)
         if member.flag_bits & 1:
@@ -77,12 +93,12 @@ class ZipImages:
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             # Python unpacks the other kinds with no bound on memory, or not at all.
             raise FaceGraphError("it is not compressed with deflate: unpack the zip first")
-        return archive.open(member)
+        return self.archive()[0].open(member)
 
     def read(self, path: str) -> bytes:
         try:
             with self.open(path) as file:
-                return file.read(self.archive()[1][path].file_size)
+                return file.read(MAX_BYTES)  # bounds the unpacking, whatever the zip claims
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:
             raise FaceGraphError(f"the zip is damaged here: {error}") from None
 

@@ -21,6 +21,8 @@ from facegraph.photos.load import thumbnail
 
 SIDE = 88  # pixels of a thumbnail
 ANCHORS = 3  # surest faces among the kept, to show who the folder's person is
+LEADING = 15  # folders of each urgent kind that go before all others
+SCORED = (reasons.KEPT, reasons.WRONG_PERSON, reasons.GARBAGE)
 NO_PICTURE = (reasons.UNREADABLE, reasons.IGNORED)
 
 Face = dict[str, Any]  # a row of the decisions, with its `picture`
@@ -44,17 +46,21 @@ class Card:
 
 
 def by_need(decisions: pd.DataFrame, folders: pd.DataFrame, count: int) -> list[str]:
-    """The labels that most need a look: flagged, dropped, merged, and then by their doubt."""
+    """The labels that most need a look, by the number of wrong decisions to expect in them.
+
+    The most doubtful of the flagged, the dropped and the merged folders come first: a few of each
+    kind, so that in a large set no kind crowds out the others.
+    """
     codes, labels = pd.factorize(decisions.label)
     score = decisions.score.to_numpy(np.float32)
-    judged = decisions.reason.isin([reasons.KEPT, reasons.WRONG_PERSON]).to_numpy()
-    doubt = np.where(judged, np.nan_to_num(np.minimum(score, 1 - score)), 0)
-    doubt += 0.02 * ~decisions.keep.to_numpy()
-    urgency = 4 * (folders.review != "") + 2 * (folders.garbage > 0.5) + (folders.merged_into != "")
-    ranking = pd.DataFrame({"label": labels, "doubt": np.bincount(codes, doubt)}).merge(
-        folders.assign(urgency=urgency)[["label", "urgency"]]
-    )
-    return ranking.nlargest(count, ["urgency", "doubt"]).label.tolist()
+    doubt = np.nan_to_num(np.minimum(score, 1 - score)) + np.float32(0.02) * ~decisions.keep.values
+    doubt *= decisions.reason.isin(SCORED).to_numpy()
+    kinds = [folders.garbage > 0.5, folders.review != "", folders.merged_into != ""]
+    ranking = pd.DataFrame({"label": folders.label, "kind": np.select(kinds, [2, 3, 1])})
+    ranking["doubt"] = np.bincount(codes, doubt)[labels.get_indexer(folders.label)]
+    ranking = ranking.sort_values("doubt", ascending=False, kind="stable")
+    ranking.loc[ranking.groupby("kind").cumcount() >= LEADING, "kind"] = 0
+    return ranking.sort_values("kind", ascending=False, kind="stable").label[:count].tolist()
 
 
 def make_cards(
@@ -69,11 +75,9 @@ def make_cards(
     about = folders[folders.label.isin(labels)].set_index("label")
     rows = decisions[decisions.label.isin([*labels, *about.merged_into[about.merged_into != ""]])]
     rows = rows[~rows.reason.isin(NO_PICTURE)].sort_values("score", ascending=False, kind="stable")
-    members, keep, score = (
-        rows.groupby("label").indices,
-        rows.keep.to_numpy(),
-        rows.score.to_numpy(),
-    )
+    rows["scored"] = rows.reason.isin(SCORED)
+    rows["close"] = rows.scored & rows.score.between(0.2, 0.8)
+    members, keep, close = rows.groupby("label").indices, rows.keep.values, rows.close.values
     moved = ~keep & (rows.new_label != "").to_numpy()
     garbage = (rows.reason == reasons.GARBAGE).to_numpy()
     copy = (rows.reason == reasons.DUPLICATE).to_numpy()
@@ -105,7 +109,7 @@ def make_cards(
             len(kept),
             len(removed),
             int(moved[own].sum()),
-            int((abs(score[own] - 0.5) < 0.3).sum()),
+            int(close[own].sum()),
         )
         card.partner = pick(members.get(card.merged_into, nobody)[:ANCHORS])
         cards.append(card)

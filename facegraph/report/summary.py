@@ -14,7 +14,7 @@ class Totals(NamedTuple):
     inputs: int
     reasons: dict[str, int]  # those that occur, in the order of reasons.ALL
     moved: int
-    headline: str
+    sentences: list[str]
 
 
 def counted(number: int, one: str, many: str = "") -> str:
@@ -25,24 +25,24 @@ def totals(decisions: pd.DataFrame, folders: pd.DataFrame) -> Totals:
     counts = decisions.reason.value_counts()
     placed = decisions.new_label != ""
     people = decisions.new_label.nunique() - (not placed.all())
-    headline = (
+    sentences = [
         f"The cleaned set has {counted(placed.sum(), 'image')} of"
         f" {counted(people, 'person', 'people')}, from {counted(len(decisions), 'input')} in"
         f" {counted(len(folders), 'folder')}."
-    )
+    ]
     if merged := (folders.merged_into != "").sum():
-        headline += f" {counted(merged, 'folder was', 'folders were')} merged into another."
+        sentences.append(f"{counted(merged, 'folder was', 'folders were')} merged into another.")
     if dropped := decisions.label[decisions.reason == reasons.GARBAGE].nunique():
-        headline += f" {counted(dropped, 'folder was', 'folders were')} dropped as garbage."
+        sentences.append(f"{counted(dropped, 'folder was', 'folders were')} dropped as garbage.")
     found = {reason: int(counts[reason]) for reason in reasons.ALL if counts.get(reason)}
-    return Totals(len(decisions), found, int((placed & ~decisions.keep).sum()), headline)
+    return Totals(len(decisions), found, int((placed & ~decisions.keep).sum()), sentences)
 
 
 def as_text(decisions: pd.DataFrame, folders: pd.DataFrame, notes: list[str]) -> str:
     total = totals(decisions, folders)
     lines = [
         textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
-        for text in (*notes, total.headline)
+        for text in (*notes, *total.sentences)
     ]
     width = len(f"{total.inputs:,}")
     for reason, count in total.reasons.items():

@@ -90,6 +90,19 @@ def test_the_writer_rebuilds_the_header_and_the_identities(tmp_path, monkeypatch
     assert read(tmp_path) == [("0", "0", b"a"), ("1", "0", b"b"), ("2", "1", b"c")]
 
 
+def test_a_file_that_mxnet_wrote(tmp_path):
+    by_mxnet = bytes.fromhex(  # 1.9.1: a header, an image split in three, and an identity
+        "0a23d7ce2000000002000000000000000000000000000000000000000000000000000040000040400a23d7ce"
+        "1c000020000000000000000001000000000000000000000000000000616263640a23d7ce000000400a23d7ce"
+        "01000060780000000a23d7ce200000000200000000000000020000000000000000000000000000000000803f"
+        "00000040"
+    )
+    image = b"abcd" + MAGIC + MAGIC + b"x"
+    write_records(tmp_path, [0], [image])
+    assert (tmp_path / "train.rec").read_bytes() == by_mxnet
+    assert read(tmp_path) == [("1", "0", image)]
+
+
 pieces = st.lists(st.sampled_from([MAGIC, b"x", b"xy", b"wxyz"]), min_size=1).map(b"".join)
 
 

@@ -84,6 +84,14 @@ def test_the_two_orders_of_landmarks(listed, tree):
     assert (found.boxes[0].tolist(), found.landmarks[0].tolist()) == ([6, 13, 99, 129], points)
 
 
+def test_accents_match_in_either_encoding(tree):
+    root = tree("Zo\u00eb/1.jpg", "Zoe\u0308/2.jpg")
+    found = open_dataset(
+        ["Zoe\u0308/1.jpg", "Zo\u00eb/2.jpg"], ["Zoe\u0308", "Zo\u00eb"], images=root
+    )
+    assert found.table.label.nunique() == 1 and all(map(found.images.read, found.table.path))
+
+
 def test_a_file_listed_twice_is_judged_once(listed):
     assert listed("c/1.jpg a\nc/1.jpg a\nc/1.jpg b\n").table.reason.tolist() == ["", "ignored", ""]
 
@@ -97,6 +105,8 @@ def test_a_file_listed_twice_is_judged_once(listed):
         ("path,label,Label\nc/1.jpg,a,b\n", "2 columns named label"),
         ("path,label\nc/1.jpg,a\nc/2.jpg,Smith, Jr\n", "row 3 has more cells"),
         ("c/1.jpg a\nc/2.jpg a\nc/3.jpg\n", "line 3"),
+        ("c/1.jpg 3 0.9\n", "more than a path and a label"),
+        ("c/1.jpg\tAda\tf\n", "more than a path and a label"),
         ("elsewhere/1.jpg a\n", "--images"),
         ("path,label\nhttps://example.org/1.jpg,a\n", "facegraph prepare"),
     ],
@@ -159,5 +169,7 @@ def test_selecting_and_balancing(people):
     ]:
         with pytest.raises(FaceGraphError, match=cause):
             select(known, condition)
-    with pytest.raises(FaceGraphError, match="'1,978' of n1"):
-        select(known.replace("1978", "1,978"), "born>1950")
+    assert list(select(known.replace("1978", "1978,0"), "born>1950").index) == ["n1", "n3"]
+    for unclear in ("1,978", "1.978"):
+        with pytest.raises(FaceGraphError, match=f"'{unclear}' of n1"):
+            select(known.replace("1978", unclear), "born>1950")
