@@ -24,7 +24,7 @@ DEGRADATIONS = ("small", "blurred", "covered", "dark")
 JUNK_KINDS = ("smeared", "tiny", "background", "drawing")
 TRAIN_PEOPLE = 20  # s01 to s20 train; s21 to s40 test
 _DAMAGED = {"s08/10.png", "s09/08.png"}
-_SIZE = (92, 112)
+_HEADER = b"P5\n92 112\n255\n"
 
 
 def paths() -> list[str]:
@@ -43,7 +43,7 @@ def photo(path: str) -> Image.Image:
     data = Path(str(package.locate_file(name))).read_bytes()
     if data.startswith(b"P5\r\n"):  # some files were packaged as text
         data = data.replace(b"\r\n", b"\n")
-    return Image.frombytes("L", _SIZE, data[len(b"P5\n92 112\n255\n") :])
+    return Image.fromarray(np.frombuffer(data, np.uint8, offset=len(_HEADER)).reshape(112, 92))
 
 
 def write_photos(folder: Path, which: Sequence[str] | None = None) -> Path:

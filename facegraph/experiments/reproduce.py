@@ -7,11 +7,13 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import nbformat
 import papermill
+from ipykernel.kernelspec import KERNEL_NAME
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
@@ -70,12 +72,13 @@ def execute(notebook: Path, executed: Path, values: dict[str, Any], float32: boo
                 # A notebook draws inline, whichever backend the user has chosen for scripts.
                 env = {name: v for name, v in os.environ.items() if name != "MPLBACKEND"}
                 env |= {"FACEGRAPH_FLOAT32": "1"} if float32 else {}
-                await super().start_kernel(**options | {"env": env})
+                # Cells' errors reach the notebook; the kernel's own log is only shutdown noise.
+                await super().start_kernel(**options | {"env": env, "stderr": DEVNULL})
 
         papermill.execute_notebook(
             *(str(p).replace("{", "{{").replace("}", "}}") for p in (notebook, executed)),
             parameters=values,
-            kernel_name="python3",
+            kernel_name=KERNEL_NAME,
             kernel_manager_class=OwnKernel,
             start_timeout=300,
             progress_bar=False,

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage, BboxImage, FigureImage
 from PIL import Image
 
-from facegraph.core.simulate import SCENARIOS, Case, Pool, simulate
+from facegraph.core.simulate import SCENARIOS, Case, Noise, Pool, simulate
 from facegraph.errors import FaceGraphError
 from facegraph.experiments import orl, parameters, record, style
 from facegraph.experiments.data import DataFolder
@@ -46,6 +46,7 @@ class Study:
         self.profile, self.seed, self.device = (settings[k] for k in ("profile", "seed", "device"))
         self.embedder: str = settings.get("embedder", "sface")
         self.demo = self.profile == "demo"
+        self.dataset = self.pick("dataset", demo="orl", full="celeba")  # what experiments run on
         self.data = DataFolder(record.data_root(self.profile, settings["data"]))
         self.out = Path(settings["out"] or f"out/{self.profile}").expanduser().resolve()
         home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "facegraph" / "experiments"
@@ -69,7 +70,7 @@ class Study:
     def public_settings(self) -> dict[str, Any]:
         """The settings, with paths cut to their last part so that results can be published."""
         return {
-            name: f".../{Path(value).name}" if isinstance(value, str) and os.sep in value else value
+            name: f".../{Path(value).name}" if os.path.isabs(str(value)) else value
             for name, value in self.settings.items()
             if name not in ("out", "cache")
         }
@@ -80,10 +81,10 @@ class Study:
         """Whether the data folder holds this set's embeddings."""
         return (self.data.root / "embeddings" / f"{name}.{self.embedder}.npz").is_file()
 
-    @property
-    def dataset(self) -> str:
-        """The set that experiments run on: the parameter `dataset`, else ORL or CelebA."""
-        return self.pick("dataset", demo="orl", full="celeba")
+    def sets(self) -> list[str]:
+        """The sets of people whose embeddings the data folder holds."""
+        files = (self.data.root / "embeddings").glob(f"*.{self.embedder}.npz")
+        return sorted({file.name.split(".")[0] for file in files} - {"junk"})
 
     def pool(
         self, split: str | None, sets: Sequence[str] | None = None, junk: bool = True
@@ -102,13 +103,18 @@ class Study:
             return self.data.case(f"{name}.{scenario}", self.embedder)
         if scenario not in SCENARIOS:
             raise FaceGraphError(f"no scenario {scenario!r}: use {', '.join(SCENARIOS)}")
-        pool, table = self.pool("test", [name])
-        case = simulate(pool, SCENARIOS[scenario], seed=self.seed)
+        return self.simulated(SCENARIOS[scenario], *self.pool("test", [name]))
+
+    def simulated(
+        self, noise: Noise, pool: Pool, table: pd.DataFrame, folders: int | None = None
+    ) -> tuple[Case, pd.DataFrame]:
+        """Like `case`, for any noise over any pool and its table."""
+        case = simulate(pool, noise, seed=self.seed, folders=folders)
         names = dict(zip(pool.person, table.label, strict=True))
-        folders = [names[p] if p >= 0 else f"garbage{f}" for f, p in enumerate(case.owner)]
+        labels = [names[p] if p >= 0 else f"garbage{f}" for f, p in enumerate(case.owner)]
         table = table.iloc[case.rows].reset_index(drop=True)
         person = table.label.where(case.person >= 0, "")
-        return case, table.assign(label=np.array(folders)[case.label], person=person)
+        return case, table.assign(label=np.array(labels)[case.label], person=person)
 
     def faces(self, table: pd.DataFrame) -> np.ndarray:
         """The aligned crops of a table's rows (columns set and path): (n, 112, 112, 3) uint8."""

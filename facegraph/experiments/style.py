@@ -111,10 +111,12 @@ def face_grid(
     return figure
 
 
-def mark_legend(figure: Figure, marks: Sequence[Mark], columns: int = 4) -> None:
+def mark_legend(
+    figure: Figure, marks: Sequence[Mark], columns: int = 4, side: str = "center"
+) -> None:
     """Explain the marks under a figure."""
     handles = [_badge(mark, [], []) for mark in marks]
-    figure.legend(handles=handles, loc="outside lower center", ncols=columns, handletextpad=0.1)
+    figure.legend(handles=handles, loc=f"outside lower {side}", ncols=columns, handletextpad=0.1)
 
 
 def face_at(
