@@ -1,0 +1,37 @@
+# A CPU environment from conda-forge. In the checkout:
+#   conda env create -f environment.yml && conda activate facegraph
+name: facegraph
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch-cpu>=2.5
+  - torchvision
+  - pytorch_geometric>=2.6
+  - faiss-cpu
+  - beautifulsoup4
+  - distributed
+  - huggingface_hub
+  - hypothesis
+  - ipykernel
+  - ipywidgets>=8
+  - jinja2
+  - jupyterlab>=4
+  - matplotlib-base>=3.10
+  - numpy>=2
+  - pandas>=3
+  - papermill>=2.6
+  - pillow>=11
+  - pyarrow
+  - pytest
+  - safetensors
+  - scikit-learn
+  - scipy
+  - seaborn>=0.13
+  - tabulate
+  - tqdm
+  - pip
+  - pip:
+      - nimfa==1.4.0
+      - -e .[photos]
