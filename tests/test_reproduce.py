@@ -16,6 +16,7 @@ from facegraph.experiments import drift, parameters, publish, record, reproduce
 
 ROOT = Path(__file__).parents[1]
 PARAMETERS = "\n".join(f"{k} = {v!r}" for k, v in parameters.COMMON.items()) + "\nsteps = 3"
+PARAMETERS += "\nphotos = ''"
 
 
 @pytest.fixture
@@ -61,9 +62,10 @@ def test_notebooks_run_in_this_interpreter_and_one_failure_stops_no_other(
         (["--profile", "full"], "needs a data folder"),
         (["--profile", "full", "--data", "nowhere"], "has no embeddings"),
         (["--data", "."], "a data folder needs full"),
-        (["--set", "step=3"], "one of steps"),
+        (["--set", "step=3"], "one of photos, steps"),
         (["--set", "steps=many"], "steps must be a whole number"),
         (["--set", "steps=4", "--publish"], "default settings"),
+        (["--set", "photos=."], "choose another --out"),
         (["--out", "notebooks"], "choose another --out"),
     ],
 )

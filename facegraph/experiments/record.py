@@ -15,6 +15,7 @@ from facegraph.files import atomic
 FORMAT = 1
 NAME = "record.json"
 DEMO_DATA = Path(__file__).parents[1] / "data" / "demo"
+DATA_FILES = ("*", *(f"{d}/*" for d in ("embeddings", "faces", "cases", "metadata", "protocols")))
 PACKAGES = (
     *("facegraph", "torch", "torch-geometric", "numpy", "pandas", "scipy", "scikit-learn"),
     *("faiss-cpu", "faiss-gpu", "pillow", "matplotlib", "seaborn", "papermill"),
@@ -37,7 +38,7 @@ def data_root(profile: str, data: str | Path | None) -> Path:
     return root
 
 
-def checksums(root: Path, patterns: Sequence[str] = ("**/*",)) -> dict[str, str]:
+def checksums(root: Path, patterns: Sequence[str] = DATA_FILES) -> dict[str, str]:
     """The SHA-256 of each matching file, by its path under `root`."""
     sums = {}
     for path in sorted(p for pattern in patterns for p in root.glob(pattern) if p.is_file()):

@@ -20,6 +20,7 @@ from nbclient.exceptions import DeadKernelError
 
 from facegraph.errors import FaceGraphError
 from facegraph.experiments import parameters, record
+from facegraph.formats.dataset import is_inside
 
 _PACKAGE = Path(__file__).parents[1]
 _SHIPPED = _PACKAGE / "notebooks"  # in a wheel; a checkout keeps them beside the package
@@ -109,10 +110,11 @@ def reproduce(
     One notebook's failure does not stop the others; it is raised when they are done.
     """
     root, out = record.data_root(profile, data), out.resolve()
-    if out.is_relative_to(root) or out == NOTEBOOKS.resolve():
-        raise FaceGraphError(f"{out} holds this run's inputs: choose another --out")
     notebooks = {path: declared(path) for path in select(only)}
     values = _overrides(overrides, {k: v for own in notebooks.values() for k, v in own.items()})
+    inputs = [root, *([values["photos"]] if values.get("photos") else [])]
+    if out == NOTEBOOKS.resolve() or any(is_inside(out, folder) for folder in inputs):
+        raise FaceGraphError(f"{out} is among this run's inputs: choose another --out")
     run: dict[str, Any] = {"profile": profile, "data": record.checksums(root), "notebooks": {}}
     record.update(out, run)
     failures = []

@@ -40,7 +40,9 @@ class Study:
     `junk`; a full one is laid out as docs/reproduce.md says.
     """
 
-    def __init__(self, name: str, namespace: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, namespace: Mapping[str, Any], float32: bool = False) -> None:
+        if float32:  # and not bfloat16 where the CPU has it, so that every machine agrees
+            os.environ["FACEGRAPH_FLOAT32"] = "1"
         self.name = name
         self.settings = settings = parameters.COMMON | parameters.read(namespace)
         self.profile, self.seed, self.device = (settings[k] for k in ("profile", "seed", "device"))

@@ -171,6 +171,8 @@ def effect(rows: pd.DataFrame, hard: str) -> tuple[float, str]:
     """
     signals = rows[(rows.method == PAPER) & rows.signal]
     sides = [signals.wrong[side] for side in (signals.group == hard, signals.group != hard)]
+    if sides[0].empty:
+        return float("nan"), f"{hard!r} was not measured: the data has no such signal"
     p = fisher_exact([[lost.sum(), (~lost).sum()] for lost in sides], "greater").pvalue
     own, rest = (f"{lost.sum()} of {len(lost):,}" for lost in sides)
     verdict = "a clear effect" if p < 0.05 else "no clear effect"
