@@ -47,12 +47,13 @@ class Cache:
         self.waiting: list[tuple[bytes, Found, Sequence[Crop]]] = []
         self.written = time.monotonic()
         database.executescript(
+            "PRAGMA page_size = 8192;"  # wastes less room on rows of over a kilobyte
             f"CREATE TABLE IF NOT EXISTS found (key BLOB PRIMARY KEY, {', '.join(Found._fields)});"
             "CREATE TABLE IF NOT EXISTS crops (key, face, jpeg, place, PRIMARY KEY (key, face));"
         )
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, Found]:
-        found = {}
+        found: dict[bytes, Found] = {}
         for start in range(0, len(keys), 500):
             some = keys[start : start + 500]
             query = f"SELECT * FROM found WHERE key IN ({','.join('?' * len(some))})"

@@ -175,16 +175,15 @@ class Detector:
     def _patches(self, halvings: list[np.ndarray], boxes: np.ndarray, side: int) -> np.ndarray:
         """Square boxes resized to `side`, each sampled from the halving nearest to that size."""
         patches = np.empty((len(boxes), side, side, 3), np.uint8)
-        flags = self.cv2.INTER_LINEAR | self.cv2.WARP_INVERSE_MAP
-        for patch, (x, y, right, _) in zip(patches, boxes.tolist(), strict=True):
-            step = max(right - x, 1) / side
-            times = max(int(math.log2(step) + 0.25), 0)
-            shrink = 0.5**times
-            step *= shrink
-            matrix = np.array(
-                [[step, 0, x * shrink + step / 2 - 0.5], [0, step, y * shrink + step / 2 - 0.5]]
-            )
-            self.cv2.warpAffine(self._halved(halvings, times), matrix, (side, side), patch, flags)
+        step = np.maximum(boxes[:, 2] - boxes[:, 0], 1) / side
+        halved = np.maximum(np.log2(step) + 0.25, 0).astype(int)
+        grid = boxes[:, :2, None] + step[:, None, None] * (np.arange(side) + 0.5)
+        grid = (grid * 0.5 ** halved[:, None, None] - 0.5).astype(np.float32)
+        for times in set(halved.tolist()):  # one call samples all boxes of a halving
+            x, y = grid[halved == times].transpose(1, 0, 2)
+            maps = x.repeat(side, axis=0), y.reshape(-1, 1).repeat(side, axis=1)
+            strip = self.cv2.remap(self._halved(halvings, times), *maps, self.cv2.INTER_LINEAR)
+            patches[halved == times] = strip.reshape(-1, side, side, 3)
         return patches
 
     def _halved(self, halvings: list[np.ndarray], times: int) -> np.ndarray:

@@ -6,17 +6,20 @@ import socket
 import ssl
 import threading
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import cache
 from urllib.parse import quote, urljoin, urlsplit
+from weakref import WeakValueDictionary
 
 from facegraph import __version__
 from facegraph.errors import FaceGraphError
 
 MOST_REDIRECTS = 5
+PER_SERVER = 6  # connections at a time, as in a browser
 LONGEST_WAIT = 60.0  # seconds of Retry-After that are waited for; beyond it the row fails
 FIRST_WAIT = 0.5  # seconds before a retry without Retry-After, doubled each time
 REDIRECTS = (301, 302, 303, 307, 308)
@@ -25,6 +28,8 @@ NAT64 = ipaddress.ip_network("64:ff9b::/96")
 UNICAST = ipaddress.ip_network("2000::/3")
 
 _not_before: dict[str, float] = {}  # by host: Retry-After holds back every thread of the process
+_connections: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+_registry = threading.Lock()
 _tls = cache(ssl.create_default_context)
 
 
@@ -79,10 +84,10 @@ class Downloads:
         left = self.timeout
         try:
             for _ in range(MOST_REDIRECTS + 1):
-                _wait_for(urlsplit(url).netloc)
-                started = time.monotonic()
-                if isinstance(answer := self._get(url, started + left), bytes):
-                    return answer
+                with _turn(urlsplit(url).netloc):
+                    started = time.monotonic()
+                    if isinstance(answer := self._get(url, started + left), bytes):
+                        return answer
                 url, left = urljoin(url, answer), left - (time.monotonic() - started)
             raise FaceGraphError(f"more than {MOST_REDIRECTS} redirects")
         except ssl.SSLCertVerificationError as error:
@@ -164,9 +169,15 @@ def _cut(stream: socket.socket) -> None:
         stream.shutdown(socket.SHUT_RDWR)
 
 
-def _wait_for(server: str) -> None:
-    give_up = time.monotonic() + LONGEST_WAIT
-    while (wait := (until := _not_before.get(server, 0)) - time.monotonic()) > 0:
-        if until > give_up:
-            raise FaceGraphError(f"the server asks for a pause of {wait:.0f} s: run again later")
-        time.sleep(wait)
+@contextmanager
+def _turn(server: str) -> Iterator[None]:
+    """Waits until the server has a free connection and any pause that it asked for is over."""
+    with _registry:
+        connections = _connections.setdefault(server, threading.Semaphore(PER_SERVER))
+    with connections:
+        give_up = time.monotonic() + LONGEST_WAIT
+        while (wait := (until := _not_before.get(server, 0)) - time.monotonic()) > 0:
+            if until > give_up:
+                raise FaceGraphError(f"the server wants a pause of {wait:.0f} s: run again later")
+            time.sleep(wait)
+        yield

@@ -90,7 +90,7 @@ class OnnxEmbedder(Embedder):
 
 def _probe(shape: tuple[int, int, int]) -> np.ndarray:
     """A few smooth random pictures to try a model on."""
-    coarse = np.random.default_rng(0).integers(0, 256, (CPU_BATCH, 8, 8, 3), np.uint8)
+    coarse = np.random.default_rng(0).integers(0, 256, (3, 8, 8, 3), np.uint8)
     return np.stack([_resized(picture, shape[1], shape[0]) for picture in coarse])
 
 

@@ -4,6 +4,7 @@ import hashlib
 import io
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -62,14 +63,24 @@ def _decode(data: bytes, least: int | None, note: str = "") -> Picture:
             raise
         # An end marker does what Pillow's LOAD_TRUNCATED_IMAGES does, without global state.
         return _decode(data + b"\xff\xd9", least, TRUNCATED)
-    if image.getexif().get(0x0112) in (5, 6, 7, 8):
+    stored = image.size
+    with suppress(Exception):  # damaged metadata does not make a photo unreadable
+        ImageOps.exif_transpose(image, in_place=True)
+    if image.size != stored:
         width, height = height, width
-    ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
         image = image.convert("I").point(lambda value: value / 257).convert("L")
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return Picture(image if image.mode == "RGB" else image.convert("RGB"), (width, height), note)
+
+
+def stored_size(data: bytes) -> tuple[int, int] | None:
+    """Width and height from the header alone, or None if that cannot be read."""
+    try:
+        return Image.open(io.BytesIO(data), formats=FORMATS).size
+    except Exception:
+        return None
 
 
 def thumbnail(data: bytes, box: Sequence[float] | None, size: int) -> Image.Image:

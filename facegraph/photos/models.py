@@ -77,6 +77,7 @@ def find_model(embedder: str | Path | Model = "sface", pixels: str = "auto") -> 
     digest = _sha256(file)
     if digest == SFACE_SHA256 and pixels in ("auto", "raw"):
         return Model("sface", file.resolve(), digest, "raw")
-    digest = _sha256(file, *onnx_model.weight_files(file))
+    if others := onnx_model.weight_files(file):
+        digest = _sha256(file, *others)
     name = f"{file.stem}-{digest[:8]}" + ("" if pixels == "auto" else f"-{pixels}")
     return Model(name, file.resolve(), digest, pixels)

@@ -1,9 +1,10 @@
 """A data set's images to embeddings: shards go to threads or a cluster, results to disk."""
 
 import os
+import sys
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from facegraph.formats.dataset import Dataset
 from facegraph.photos.cache import Cache, Found, open_cache
 from facegraph.photos.choose import choose
 from facegraph.photos.models import Model, find_model
-from facegraph.photos.shard import AS_ALIGNED, AS_TIGHT, Blind, Item, Job, Outcome
+from facegraph.photos.shard import AS_TIGHT, Blind, Item, Job, Outcome
 
 SURVEY = 24  # images looked at to tell whether a set holds aligned crops
 MOST_REFERENCES = 2048  # of a folder's photos, to choose among a group photo's faces
@@ -95,7 +96,8 @@ def embed_dataset(
             run.survey()
         else:
             run.blind = Blind(every=bool(aligned))
-        size = min(max(total // (4 * slots()), 4), 512 if gpu or scheduler else 64)
+        largest = 16 if downloads else 512 if gpu or scheduler else 64
+        size = min(max(total // (4 * slots()), 4), largest)
         try:
             for rows, outcomes in run.shards(size):
                 run.record(rows, outcomes)
@@ -107,7 +109,7 @@ def embed_dataset(
 
 @contextmanager
 def _threads(job: Job) -> Iterator[tuple[Submit, Callable[[], int]]]:
-    count = max(torch.get_num_threads(), 4 if job.downloads else 1)
+    count = max(torch.get_num_threads(), 16 if job.downloads else 1)  # most of them only wait
     pool = ThreadPoolExecutor(count)
     try:
         yield lambda method, *arguments: pool.submit(method, job, *arguments), lambda: count
@@ -138,7 +140,7 @@ class _Run:
         cache: Cache,
         submit: Submit,
         slots: Callable[[], int],
-        files: list[IO[bytes]],
+        files: Sequence[IO[bytes]],
         remote: bool,
     ) -> None:
         self.dataset, self.job, self.cache, self.remote = dataset, job, cache, remote
@@ -158,7 +160,7 @@ class _Run:
         # A slice, since `take` on a column of millions of strings first joins its chunks.
         first, last = (rows[0], rows[-1]) if len(rows) else (0, -1)
         paths = self.dataset.table.path.array[first : last + 1][rows - first]
-        places = zip(given, np.isfinite(given).any(1), strict=True)
+        places = zip(given, np.isfinite(given).sum(1), strict=True)
         return list(map(Item, paths, (place.tobytes() if has else b"" for place, has in places)))
 
     def survey(self) -> None:
@@ -224,7 +226,7 @@ class _Run:
                 place, undecided, vectors[i] = places[0], found.guess or len(faces) > 1, faces[0]
                 self.width = faces.shape[1]
             records[i] = (outcome.key, outcome.checksum, found.detected, 0, undecided, place)
-            self.add_note(rows[i], AS_ALIGNED if found.note == AS_ALIGNED else found.note)
+            self.add_note(rows[i], sys.intern(found.note))
         self.row_file.write(records.tobytes())
         self.fingerprint_file.write(b"".join(fingerprints))
         if vectors:

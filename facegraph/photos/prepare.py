@@ -32,7 +32,7 @@ CROPS = ("aligned", "loose")
 URL = ("url", "imageurl", "imgurl", "urls", "link", "uri")
 POINTS = ("left_eye", "right_eye", "nose", "left_mouth", "right_mouth")
 MARK = f"facegraph prepare, format {VERSION}".encode()  # the comment of the zips that it writes
-CONNECTIONS = 4  # per shard under way
+CONNECTIONS = 8  # per shard under way
 
 
 @dataclass
@@ -255,7 +255,7 @@ def _write_embeddings(
         archive.comment = MARK
         for name, value in {"embedder": embedded.embedder, "version": VERSION}.items():
             with archive.open(_member(f"{name}.npy"), "w") as member:
-                np.save(member, value)
+                np.save(member, np.array(value))
         for name, values in columns.items():
             text = not isinstance(values, np.ndarray)
             dtype = np.dtype(f"<U{pd.Series(values).str.len().max()}") if text else values.dtype

@@ -6,7 +6,9 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +23,7 @@ from facegraph.photos.align import SIDE, Face
 from facegraph.photos.cache import Crop, Found
 from facegraph.photos.detect import Detector, load_detector, smallest_face
 from facegraph.photos.embedders import load_embedder, unit
-from facegraph.photos.load import checksum, load_image
+from facegraph.photos.load import checksum, load_image, stored_size
 from facegraph.photos.models import Model
 
 MIN_SIDE = 20
@@ -97,13 +99,16 @@ class Job:
 
     def survey(self, items: Sequence[Item]) -> Blind:
         """Whether the commonest size in a sample of the images is that of aligned crops."""
-        works = [work for work in self._opened(items, Blind(), small=True) if not work.found.reason]
-        sizes = Counter((work.found.width, work.found.height) for work in works)
-        size, count = max(sizes.items(), key=lambda pair: pair[1], default=((0, 1), 0))
+        sizes = [stored_size(self._read(item)[1]) for item in items]
+        common = Counter(filter(None, sizes))
+        size, count = max(common.items(), key=lambda pair: pair[1], default=((0, 1), 0))
         usual = size in CROP_SIZES
-        if not (usual or size[0] == size[1]) or count < min(4, len(works)):
+        if not (usual or MIN_SIDE <= size[0] == size[1] <= 512) or count < min(4, common.total()):
             return Blind()
-        sample = [work.pixels for work in works if (work.found.width, work.found.height) == size]
+        sample = []
+        for item in compress(items, (one == size for one in sizes)):
+            with suppress(FaceGraphError):
+                sample.append(np.asarray(load_image(self._read(item)[1]).image))
         offsets = [
             align.offset(faces[0], *pixels.shape[1::-1])
             for pixels, faces in zip(sample, self._detector()(sample), strict=True)
@@ -143,25 +148,25 @@ class Job:
         digest = hashlib.sha256(data).digest()
         return Outcome(self._key(item, digest), checksum(data, digest)), data
 
-    def _opened(self, items: Sequence[Item], blind: Blind, small: bool = False) -> Iterator[_Work]:
+    def _opened(self, items: Sequence[Item], blind: Blind) -> Iterator[_Work]:
         with ThreadPoolExecutor(self.downloads or 1) as pool:
             files = (pool.map if self.downloads else map)(self._read, items)
             for item, (outcome, data) in zip(items, files, strict=True):
                 work = _Work(outcome, outcome.found or Found(), data)
                 if not work.found.reason:
-                    self._decode(work, item, blind, 2 * SIDE if small else WORKING_SIDE)
+                    self._decode(work, item, blind)
                 yield work
 
-    def _decode(self, work: _Work, item: Item, blind: Blind, side: int) -> None:
+    def _decode(self, work: _Work, item: Item, blind: Blind) -> None:
         try:
-            image, size, note = load_image(work.data, side)
+            image, size, note = load_image(work.data, WORKING_SIDE)
         except FaceGraphError as error:
             work.found = Found(reasons.UNREADABLE, str(error))
             return
         work.found = Found("", note, *size, blind.covers(*size))
         if min(size) < MIN_SIDE:
             return work.note("{} x {} pixels".format(*size), reason=reasons.TOO_SMALL)
-        if (factor := max(image.size) // side) > 1:
+        if (factor := max(image.size) // WORKING_SIDE) > 1:
             image = image.reduce(factor)
         grey = image.convert("L")
         work.pixels = np.asarray(image)

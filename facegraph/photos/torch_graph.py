@@ -1,5 +1,6 @@
 """Runs the ONNX operators of face models with torch, so CUDA needs no GPU build of onnxruntime."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch.nn import functional as F
 from facegraph.photos.onnx_model import attributes
 
 FLOAT = 1  # onnx.TensorProto.FLOAT
+_TURN = threading.Lock()  # one batch at a time, so that threads do not add up on the GPU's memory
 
 
 def _conv(a: dict, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -83,8 +85,11 @@ class TorchGraph:
         self.nodes = [(node, attributes(node)) for node in graph.node]
         self.last_use = {name: step for step, node in enumerate(graph.node) for name in node.input}
 
-    @torch.inference_mode()
     def __call__(self, batch: np.ndarray) -> list[np.ndarray]:
+        with _TURN, torch.inference_mode():
+            return self._run(batch)
+
+    def _run(self, batch: np.ndarray) -> list[np.ndarray]:
         values = {**self.weights, self.input: torch.tensor(batch, device=self.device)}
         with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
             for step, (node, a) in enumerate(self.nodes):

@@ -2,6 +2,7 @@ import os
 import shutil
 import signal
 import sqlite3
+import subprocess
 import sys
 
 import pytest
@@ -43,8 +44,6 @@ def test_the_model_and_the_crop_are_part_of_the_key(photos, embed, tiny, tmp_pat
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_run_killed_in_a_write_resumes_to_the_same_result(photos, embed, tmp_path):
-    import subprocess
-
     folder, late = tmp_path / "cache", shutil.move(photos / "s03", tmp_path)
     embed(photos, cache=folder)
     shutil.move(late, photos)

@@ -1,15 +1,19 @@
 import zipfile
+from functools import cache
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import facegraph
 from facegraph.experiments import orl
 from facegraph.formats import open_dataset
-from facegraph.photos import align, shard
+from facegraph.photos import align, detect, embedders, runtime, shard
 from facegraph.photos.choose import choose
 from facegraph.photos.detect import find_faces
+from facegraph.photos.embedders import load_embedder, unit
+from facegraph.photos.torch_graph import TorchGraph
 
 BOX = ["x1", "y1", "x2", "y2"]
 
@@ -112,8 +116,6 @@ def test_the_person_is_found_when_every_photo_is_a_group():
 
 @pytest.mark.parametrize("side", [112, 224])
 def test_aligned_crops_are_embedded_as_they_are(tmp_path, embed, tiny, side):
-    from facegraph.photos.embedders import load_embedder, unit
-
     paths = orl.paths()[:12]
     crops = np.stack([orl.face(path) for path in paths])
     for path, crop in zip(paths, crops, strict=True):
@@ -134,10 +136,10 @@ def test_thumbnails_of_the_size_of_crops_are_still_aligned(photos, embed):
 def test_a_crop_that_the_detector_misses_is_judged_by_its_folder(photos, embed, monkeypatch):
     for person in ("s01", "s02"):
         Image.fromarray(orl.face("s01/06.png")).resize((90, 90)).save(photos / person / "crop.png")
-    detect = shard.Detector.__call__
+    search = shard.Detector.__call__
 
     def miss_crops(self, pictures, smallest=None):
-        found = detect(self, pictures, smallest)
+        found = search(self, pictures, smallest)
         return [faces * (len(pixels) != 90) for pixels, faces in zip(pictures, found, strict=True)]
 
     monkeypatch.setattr(shard.Detector, "__call__", miss_crops)
@@ -205,3 +207,21 @@ def test_a_quarter_of_real_photos_misfiled(shared, tmp_path):
     assert sorted(decisions.path) == sorted(signal)
     kept = decisions.keep | (decisions.reason == "duplicate")
     assert (kept != decisions.path.map(signal)).mean() <= 0.03
+
+
+@pytest.mark.parametrize("device", ["cuda", "torch on the cpu"])
+def test_the_gpu_engine_agrees_with_the_cpu(photos, embed, monkeypatch, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    plain = embed(photos, device="cpu")
+    if device != "cuda":
+        device = "cpu"
+        monkeypatch.setattr(
+            runtime, "_openvino", lambda g, _, d: TorchGraph(g, torch.device("cpu"), d)
+        )
+        monkeypatch.setattr(detect, "_detector", cache(detect._detector.__wrapped__))
+        monkeypatch.setattr(embedders, "_build", cache(embedders._build.__wrapped__))
+    other = embed(photos, device=device)
+    assert other.table.faces.equals(plain.table.faces)
+    assert np.abs(other.landmarks - plain.landmarks).mean() < 0.5
+    assert (other.embeddings * plain.embeddings).sum(1).mean() > 0.99

@@ -4,12 +4,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
 from facegraph.errors import FaceGraphError
 from facegraph.experiments import orl
-from facegraph.photos import models, mtcnn, onnx_model, runtime, torch_graph
+from facegraph.photos import embedders, models, mtcnn, onnx_model, runtime, torch_graph
 from facegraph.photos.embedders import load_embedder, unit
 from facegraph.photos.extras import onnxruntime
 
@@ -130,8 +131,6 @@ def test_sface_agrees_with_its_published_graph(shared, crops):
     [file] = (shared / "models").glob("*sface*.onnx")
     embedder = load_embedder(file)
     assert embedder.name == "sface"
-    import onnx
-
     published = onnx.load(file)
     del published.graph.input[1:]
     session = onnxruntime().InferenceSession(published.SerializeToString())
@@ -154,10 +153,10 @@ def test_facenet_reads_box_crops(monkeypatch, crops):
     with pytest.raises(FaceGraphError, match=r"no network.*vggface2\.pt"):
         load_embedder("facenet")
     monkeypatch.setattr(package, "InceptionResnetV1", lambda pretrained: torch.nn.Flatten())
-    monkeypatch.setattr("facegraph.photos.embedders.FaceNet.width", 3 * 160 * 160)
+    monkeypatch.setattr(embedders.FaceNet, "width", 3 * 160 * 160)
     seen = load_embedder("facenet")(crops[:1]).reshape(3, 160, 160)
     assert seen.mean() == pytest.approx((crops[0, 6:, 15:96].mean() - 127.5) / 128, abs=0.01)
-    sys.modules["facegraph.photos.embedders"]._build.cache_clear()
+    embedders._build.cache_clear()
 
 
 @pytest.mark.parametrize(("name", "side"), [("pnet", 40), ("rnet", 24), ("onet", 48)])

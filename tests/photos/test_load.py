@@ -46,6 +46,11 @@ def test_sixteen_bits_are_scaled_not_clipped(picture, encode, kind):
     assert difference(load_image(encode(deep, kind)).image, picture) < 1
 
 
+def test_damaged_exif_does_not_spoil_a_photo(picture, encode):
+    data = encode(picture, "PNG", exif=b"Exif\0\0not a TIFF header")
+    assert difference(load_image(data).image, picture) == 0
+
+
 def test_an_animation_gives_its_first_frame(picture, encode):
     data = encode(picture, "WEBP", save_all=True, append_images=[picture.rotate(180)])
     assert difference(load_image(data).image, picture) < 3

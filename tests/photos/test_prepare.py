@@ -3,6 +3,7 @@ import threading
 import time
 import zipfile
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -139,6 +140,15 @@ def test_retry_after_is_waited_for(server):
     server.pages["/a"] = [[head(429, Retry_After=1)], b"photo"]
     assert Downloads(allow_private=True).read(f"{server.url}/a") == b"photo"
     assert np.diff(server.asked["/a"]) >= 1
+
+
+def test_one_server_gets_few_connections_at_a_time(server, monkeypatch):
+    monkeypatch.setattr(download, "PER_SERVER", 2)
+    server.pages["/a"] = [[0.1, head(200), b"photo"]]
+    with ThreadPoolExecutor(6) as pool:
+        bodies = set(pool.map(Downloads(allow_private=True).read, [f"{server.url}/a"] * 6))
+    starts = np.sort(server.asked["/a"])
+    assert bodies == {b"photo"} and (starts[2:] - starts[:-2]).min() >= 0.1
 
 
 def test_a_table_of_urls(server, photos, tiny, tmp_path, capsys):
