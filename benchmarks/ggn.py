@@ -11,7 +11,7 @@ import time
 
 import numpy as np
 import torch
-from peers import stock_ggn
+from peers import best_time, matmul_peak, stock_ggn
 
 from facegraph.core import paper
 from facegraph.core.device import fast_dtype, pick_device
@@ -30,15 +30,6 @@ def people(count, rng):
     return Pool(x + rng.standard_normal((count, WIDTH), np.float32)[person], person)
 
 
-def best_time(work, clock):
-    """The faster of two runs, and what it returned."""
-    times = []
-    for _ in range(2):
-        start, result = clock(), work()
-        times.append(clock() - start)
-    return min(times), result
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--images", type=int, default=130_000)
@@ -55,16 +46,10 @@ def main():
 
     ours, scores = best_time(lambda: model(Folders(x, labels, device=device)).image, clock)
     stock, theirs = best_time(lambda: stock_ggn(x, labels, device, model.ggn.state_dict()), clock)
-    square = torch.randn(2048, 2048, device=device, dtype=fast_dtype(device))
-    peak = (
-        8
-        * 2
-        * 2048**3
-        / best_time(lambda: [(square @ square)[0, 0].item() for _ in range(8)], clock)[0]
-    )
+    peak = matmul_peak(device, clock)
     flop = 2 * sum(p.numel() for p in model.parameters() if p.dim() == 2) + 2 * FOLDER * WIDTH
 
-    print(f"{images:,} images on {device}, {torch.get_num_threads()} threads, {square.dtype}")
+    print(f"{images:,} images on {device}, {torch.get_num_threads()} threads, {fast_dtype(device)}")
     print(f"facegraph     {images / ours:10,.0f} images/s")
     print(f"stock PyG     {images / stock:10,.0f} images/s")
     print(f"ratio         {stock / ours:10.2f}x (target 2x)")

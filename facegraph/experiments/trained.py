@@ -5,8 +5,10 @@
 
 import argparse
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -17,7 +19,11 @@ from facegraph.core.simulate import Pool
 from facegraph.experiments.data import DataFolder
 from facegraph.files import atomic
 
+if TYPE_CHECKING:
+    from facegraph.experiments.study import Study
+
 TRAINING_SETS = ("celeba", "cfp", "junk")
+PAPER, TOY = Settings(), Settings(hidden=32, steps=120, learning_rate=0.01)
 
 
 def trained(
@@ -69,6 +75,27 @@ def table_2_methods(
         )
         for name in names
     }
+
+
+def training_pool(study: "Study") -> Pool:
+    """The train identities of the study's data set, with CFP's and with junk if it has them."""
+    return study.pool("train", list(dict.fromkeys([study.dataset, *["cfp"] * study.has("cfp")])))[0]
+
+
+def training_settings(study: "Study", demo: Settings = TOY, full: Settings = PAPER) -> Settings:
+    """The profile's settings, with the notebook's `seed`, `steps` and `hidden`."""
+    return replace(
+        demo if study.demo else full,
+        steps=study.pick("steps", demo=demo.steps, full=full.steps),
+        hidden=study.pick("hidden", demo=demo.hidden, full=full.hidden),
+        seed=study.seed,
+    )
+
+
+def trained_in(study: "Study", name: str, pool: Pool, settings: Settings) -> paper.Fitted:
+    """`trained`, with the study's cache, embedder and device."""
+    cache = study.cache_root / "methods"
+    return trained(name, pool, settings, cache=cache, embedder=study.embedder, device=study.device)
 
 
 def main() -> None:

@@ -1,0 +1,154 @@
+"""One folder on its way through FaceGraph, with every intermediate value kept."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits as bce
+from torch.nn.functional import normalize
+
+from facegraph.core import lgn
+from facegraph.core.graph import Graph, knn_graph
+from facegraph.core.model import FaceGraph
+from facegraph.core.simulate import Pool
+from facegraph.core.training import draw_lesson
+from facegraph.errors import FaceGraphError
+from facegraph.experiments.study import Study
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A folder of n images, and what the networks made of it."""
+
+    images: pd.DataFrame  # set, path and label of each
+    signal: np.ndarray  # (n,) the truth
+    x: Tensor  # (n, d) unit embeddings
+    graph: Graph
+    features: list[Tensor]  # what each of GGN's layers reads; the first is x
+    p: np.ndarray  # (n,) GGN's scores
+    centres: np.ndarray  # the doubtful nodes that have a subgraph
+    local: np.ndarray  # (subgraphs, n) LGN's scores; NaN outside the subgraph
+    garbage: np.ndarray  # (subgraphs,) the garbage head's scores
+    fused: np.ndarray  # (n,)
+    vote: float
+
+    def keep(self, threshold: float = 0.5) -> np.ndarray:
+        return (self.fused > threshold) & (self.vote <= 0.5)
+
+
+class Probes(NamedTuple):
+    scores: np.ndarray  # (layers + 1, n) for the traced folder, from the input to GGN's output
+    wrong: np.ndarray  # (layers + 1,) percent wrong on many folders of test people
+
+
+@torch.no_grad()
+def layer_by_layer(model: FaceGraph, x: Tensor, graph: Graph) -> tuple[list[Tensor], Tensor]:
+    """What each of GGN's layers reads, and the scores that the last one gives."""
+    features = [x]
+    for layer, norm in zip(model.ggn.layers, model.ggn.norms, strict=True):
+        features.append(norm(layer(features[-1], graph)).relu())
+    return features, model.ggn.last(features[-1], graph)[:, 0].sigmoid()
+
+
+class Lab:
+    """Folders of test people made to order, and a trained CL + MT to read them."""
+
+    def __init__(self, study: Study, model: object, size: int = 24) -> None:
+        assert isinstance(model, FaceGraph)
+        self.study, self.model, self.size = study, model.cpu(), size
+        self.pool, self.table = study.pool("test")
+        rng = np.random.default_rng(study.seed)
+        self.rows = {who: rng.permutation(rows) for who, rows in self.pool.members.items()}
+        self.people = [who for who, rows in self.rows.items() if who >= 0 and len(rows) >= size]
+        if len(self.people) < 2:
+            raise FaceGraphError(f"fewer than two test people have {size} images: lower `size`")
+        turn = self.table.sample(frac=1, random_state=rng).groupby(["set", "label"]).cumcount()
+        self.strangers = turn.sort_values(kind="stable").index.to_numpy()  # one of each in turn
+
+    def folder(
+        self, person: int, noise: float = 0.5, k: int = 3, rival: int | None = None
+    ) -> Trace:
+        """`size` images under one name, the right ones first. The wrong ones show different
+        people, or all show `rival`.
+        """
+        wrong, who = round(self.size * noise), self.pool.person[self.strangers]
+        others = self.strangers[(who >= 0) & (who != person)] if rival is None else self.rows[rival]
+        rows = np.r_[self.rows[person][: self.size - wrong], others[:wrong]]
+        return self.trace(rows, self.pool.person[rows] == person, k)
+
+    def garbage_class(self) -> Trace:
+        """A folder of one kind of junk."""
+        if (kind := min(self.rows)) >= 0:
+            raise FaceGraphError("the data folder has no set named junk")
+        rows = self.rows[kind][: self.size]
+        return self.trace(rows, np.zeros(len(rows), bool))
+
+    def most_doubtful(self, noise: float) -> int:
+        """The person whose folder gives LGN the most to do, among the first forty."""
+        return max(self.people[:40], key=lambda person: len(self.folder(person, noise).centres))
+
+    @torch.no_grad()
+    def trace(self, rows: np.ndarray, signal: np.ndarray, k: int = 3) -> Trace:
+        x = normalize(torch.from_numpy(self.pool.embeddings[rows]).float())
+        graph = knn_graph(x[None], torch.ones(1, len(x), dtype=torch.bool), k)
+        features, p = layer_by_layer(self.model, x, graph)
+        centres = lgn.find_centres(graph, p)
+        cut = lgn.select_subgraphs(graph, p, centres, lgn.without_centres(graph, centres))
+        _, logits, garbage = self.model.look(features[-1], p, cut)
+        local = np.full((len(cut.folders), len(x)), np.nan)
+        local[cut.graph.part.numpy(), cut.nodes.numpy()] = logits.sigmoid().numpy()
+        return Trace(
+            images=self.table.iloc[rows],
+            signal=signal,
+            x=x,
+            graph=graph,
+            features=features,
+            p=p.numpy(),
+            centres=centres.numpy(),
+            local=local,
+            garbage=garbage.sigmoid().numpy(),
+            fused=lgn.fuse(p, cut.nodes, logits.sigmoid()).numpy(),
+            vote=float(lgn.vote(garbage.sigmoid(), cut.folders, 1)),
+        )
+
+    def _sample(self, pool: Pool, batches: int) -> tuple[list[Tensor], Tensor]:
+        """Every layer's features and then the scores, outside garbage classes; and the truth."""
+        rng, parts = np.random.default_rng(self.study.seed), []
+        for _ in range(batches):
+            x, graph, signal, junk = draw_lesson(
+                pool, self.model.settings, rng, torch.device("cpu")
+            )
+            features, p = layer_by_layer(self.model, x, graph)
+            parts.append([values[~junk] for values in (*features, p, signal)])
+        *layers, signal = (torch.cat(column) for column in zip(*parts, strict=True))
+        return layers, signal
+
+    def probe(self, trace: Trace, train: Pool, batches: int = 8) -> Probes:
+        """Read a score from each hidden layer, by logistic regression fitted on train people."""
+        (seen, taught), (unseen, truth) = (self._sample(p, batches) for p in (train, self.pool))
+        readers = [_logistic(features, taught) for features in seen[:-1]]
+        with torch.no_grad():
+            here = [
+                read(h)[:, 0].sigmoid() for read, h in zip(readers, trace.features, strict=True)
+            ]
+            there = [read(h)[:, 0].sigmoid() for read, h in zip(readers, unseen, strict=False)]
+        wrong = [100 * ((p > 0.5) != truth).float().mean() for p in (*there, unseen[-1])]
+        return Probes(np.vstack([torch.stack(here).numpy(), trace.p]), torch.stack(wrong).numpy())
+
+
+def _logistic(features: Tensor, truth: Tensor) -> torch.nn.Linear:
+    read = torch.nn.Linear(features.shape[1], 1)
+    torch.nn.utils.vector_to_parameters(torch.zeros(features.shape[1] + 1), read.parameters())
+    optimizer = torch.optim.LBFGS(read.parameters(), max_iter=60, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        value = bce(read(features)[:, 0], truth.float()) + 1e-4 * read.weight.square().sum()
+        value.backward()
+        return value
+
+    optimizer.step(loss)
+    return read
