@@ -7,6 +7,7 @@ VENV ?= .venv
 EXTRAS ?= all,dev
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+AS_ROOT = $(if $(filter 0,$(shell id -u)),--allow-root)# as in a container
 
 .PHONY: demo test lab lint install
 
@@ -17,7 +18,7 @@ test: $(READY)
 	$(BIN)/python -m pytest
 
 lab: $(READY)
-	PATH="$(abspath $(BIN)):$$PATH" JUPYTER_PREFER_ENV_PATH=1 $(BIN)/jupyter lab notebooks
+	PATH="$(abspath $(BIN)):$$PATH" JUPYTER_PREFER_ENV_PATH=1 $(BIN)/jupyter lab notebooks $(AS_ROOT)
 
 lint: $(READY)
 	$(BIN)/ruff check .
