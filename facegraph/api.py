@@ -60,16 +60,13 @@ def clean(
         progress: Whether to show progress bars. By default, unless the input is a few embeddings.
     """
     dataset = open_dataset(source, labels, paths=paths, images=images, width=width)
-    files = [
-        Path(f).expanduser() for f in (source, labels, paths) if isinstance(f, str | os.PathLike)
-    ]
-    origin = str(files[0].absolute()) if isinstance(source, str | os.PathLike) else None
+    origin = _file(source)
     run = None if out is None else Path(out).expanduser()
     if run:
         for written in (run, run / runs.CACHE):
             protect_input(written, origin, dataset.images, dataset.table.path)
-        for name in runs.FILES:
-            for file in files:
+        for file in filter(None, map(_file, (source, labels, paths))):
+            for name in runs.FILES:
                 check_outside(run / name, file)
         runs.check_free(run)
     if progress is None:
@@ -85,15 +82,15 @@ def clean(
     if run:
         run.mkdir(parents=True, exist_ok=True)
     if dataset.embeddings is None:
-        cache = run / runs.CACHE if run else None
-        options: dict[str, Any] = {"aligned": aligned, "pixels": pixels, "scheduler": scheduler}
         _embed(
             dataset,
-            str(embedder or "sface"),
-            cache=cache,
+            embedder=str(embedder or "sface"),
+            pixels=pixels,
+            aligned=aligned,
+            cache=run / runs.CACHE if run else None,
             device=device,
+            scheduler=scheduler,
             progress=progress,
-            **options,
         )
     assert dataset.embeddings is not None
     cleansed = cleanse(
@@ -108,19 +105,22 @@ def clean(
         preference=_face_sizes(dataset),
         progress=progress,
     )
-    name = (
-        method if isinstance(method, str | os.PathLike) else getattr(method, "__name__", "custom")
-    )
+    method_name = getattr(method, "__name__", "custom") if callable(method) else Path(method).name
     result = Result(
         _decisions(dataset, cleansed.decisions),
-        cleansed.folders[cleansed.folders.label != ""].reset_index(drop=True),
+        _folders(dataset.table, cleansed.folders),
         [*dataset.notes, *cleansed.notes],
-        {"source": origin, "embedder": model, "method": os.path.basename(name)},
+        {"source": origin, "embedder": model, "method": method_name},
         dataset.images,
     )
     if run:
         result.save(run)
     return result
+
+
+def _file(argument: Any) -> str | None:
+    named = isinstance(argument, str | os.PathLike)
+    return str(Path(argument).expanduser().absolute()) if named else None
 
 
 def _embedder(given: StrPath | None, pixels: str, dataset: Dataset) -> str | None:
@@ -129,7 +129,7 @@ def _embedder(given: StrPath | None, pixels: str, dataset: Dataset) -> str | Non
         return find_model(str(given or "sface"), pixels).name
     if given is None:
         return dataset.embedder
-    name = str(given)
+    name = str(given).lower() if str(given).lower() in ("sface", "facenet", "dlib") else str(given)
     name = find_model(name, pixels).name if name.lower().endswith(".onnx") else name
     if dataset.embedder and dataset.embedder != name:
         raise FaceGraphError(
@@ -139,11 +139,11 @@ def _embedder(given: StrPath | None, pixels: str, dataset: Dataset) -> str | Non
     return name
 
 
-def _embed(dataset: Dataset, embedder: str, **options: Any) -> None:
+def _embed(dataset: Dataset, **options: Any) -> None:
     """Give a data set of photos its embeddings, and its rows what was found in each."""
     from facegraph.photos import embed_dataset
 
-    found = embed_dataset(dataset, embedder=embedder, **options)
+    found = embed_dataset(dataset, **options)
     dataset.table = dataset.table.assign(**{name: found.table[name] for name in found.table})
     dataset.embeddings, dataset.fingerprints = found.embeddings, found.fingerprints
     dataset.boxes, dataset.landmarks = found.table[BOX].to_numpy(), found.landmarks
@@ -154,6 +154,15 @@ def _face_sizes(dataset: Dataset) -> np.ndarray | None:
     """Of several copies, the one with the largest face stays."""
     boxes = dataset.boxes
     return None if boxes is None else np.nan_to_num(boxes[:, 3] - boxes[:, 1]).round()
+
+
+def _folders(table: pd.DataFrame, judged: pd.DataFrame) -> pd.DataFrame:
+    """A row per label that has an image, whether or not one could be judged."""
+    if (table.reason == "").all():
+        return judged
+    labels = table.label[(table.reason != reasons.IGNORED) & (table.label != "")].drop_duplicates()
+    folders = labels.sort_values().to_frame().merge(judged, how="left")
+    return folders.fillna({"garbage": 0, "merged_into": "", "review": "it has no usable image"})
 
 
 def _decisions(dataset: Dataset, judged: pd.DataFrame) -> pd.DataFrame:

@@ -38,7 +38,7 @@ class Result:
         elif about["images"] and Path(about["images"]).exists():
             images = about["images"]
         store = None if images is None else open_images(images)
-        return cls(decisions, folders, about["notes"], settings, store, file.parent)
+        return cls(decisions, folders, about["notes"], settings, store, file.parent.absolute())
 
     def summary(self) -> str:
         """The totals by reason, the folders to review and any notes."""

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+from PIL import ExifTags, Image
 from tqdm import tqdm
 
 from facegraph.errors import FaceGraphError
@@ -100,26 +100,37 @@ def write_tree(
     return files
 
 
+def _is_crop(data: bytes) -> bool:
+    """Whether this is a whole JPEG or PNG of 112 x 112 that needs no turning, by its header."""
+    try:
+        image = Image.open(io.BytesIO(data), formats=("JPEG", "PNG"))
+        whole = data.rstrip(b"\0").endswith((b"\xff\xd9", b"IEND\xaeB`\x82"))
+        return (
+            whole
+            and image.size == (SIDE, SIDE)
+            and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        )
+    except (OSError, Image.DecompressionBombError):
+        return False
+
+
 def _crop(images: Images, row: Any) -> bytes:
-    """The aligned 112 x 112 face. A file that already is one, in JPEG or PNG, stays as it is."""
+    """The aligned 112 x 112 face. A file that already is one stays as it is."""
     data = _read(images, row)
     points = np.array([getattr(row, name, np.nan) for name in LANDMARKS]).reshape(5, 2)
+    unknown = np.isnan(points).any()
+    if (unknown or abs(similarity(points) - np.eye(2, 3)).max() < 0.02) and _is_crop(data):
+        return data
     try:
         picture = load_image(data)
     except FaceGraphError as error:
         raise FaceGraphError(f"cannot export {row.path!r}: {error}") from None
-    if np.isnan(points).any():
-        if picture.size != (SIDE, SIDE):
-            raise FaceGraphError(
-                f"cannot align {row.path!r}, in which no face was located: export a tree, or"
-                " remove its override; embeddings have landmarks only from `facegraph prepare`"
-            )
-        points = TEMPLATE
-    if picture.size == (SIDE, SIDE) and np.allclose(similarity(points), np.eye(2, 3), atol=0.02):
-        stored = Image.open(io.BytesIO(data))
-        if stored.format in ("JPEG", "PNG") and not (picture.note or stored.getexif()):
-            return data
-    crop = Image.fromarray(align(np.asarray(picture.image), points))
+    if unknown and picture.size != (SIDE, SIDE):
+        raise FaceGraphError(
+            f"cannot align {row.path!r}, which has no landmarks: remove the override that keeps"
+            " it, clean the photos rather than their embeddings, or export a tree"
+        )
+    crop = Image.fromarray(align(np.asarray(picture.image), TEMPLATE if unknown else points))
     crop.save(encoded := io.BytesIO(), "JPEG", quality=95)
     return encoded.getvalue()
 

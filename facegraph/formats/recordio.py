@@ -158,7 +158,7 @@ def read_records(rec: Path) -> Dataset:
     elif not intact.any():
         raise FaceGraphError(f"{rec} is not a RecordIO file")
 
-    labels = np.where(count > 0, first, single).view(np.float32)
+    labels = np.where(count > 0, first.view(np.float32), single.view(np.float32))
     payload = length - HEADER.size - 4 * count.astype(np.int64)
     problems = {}
     with rec.open("rb") as file:

@@ -31,6 +31,8 @@ def open_dataset(
     """
     store = open_images(images) if isinstance(images, str | os.PathLike) else images
     if isinstance(source, str | os.PathLike):
+        if source == "":  # an unset shell variable, which would mean the working folder
+            raise FaceGraphError("the input's name is empty")
         dataset = _open_path(Path(source).expanduser(), labels, paths, store, width)
     else:
         dataset = _open_values(source, labels, paths, store)
@@ -137,7 +139,7 @@ def _has_vectors(file: Path) -> bool:
 
 
 def _open_values(source: Any, labels: Any, paths: Any, images: Images | None) -> Dataset:
-    if not hasattr(source, "__len__") or not getattr(source, "ndim", 1):
+    if isinstance(source, dict) or not (hasattr(source, "__len__") and getattr(source, "ndim", 1)):
         raise FaceGraphError(f"cannot clean a {type(source).__name__}: give a path or embeddings")
     if isinstance(source, pd.DataFrame):
         column = tables.find_column(source, embeddings.VECTORS)

@@ -69,9 +69,13 @@ def make_cards(
     images: Images | None,
     labels: Sequence[str],
     limit: int,
+    most: int = 0,
     budget: float = np.inf,
 ) -> list[Card]:
-    """Cards for these labels, with up to `limit` faces a side, until `budget` faces are shown."""
+    """Cards for these labels, with up to `limit` faces a side, until `budget` faces are shown.
+
+    A folder with more close calls than that gets up to `most` faces a side.
+    """
     about = folders[folders.label.isin(labels)].set_index("label")
     rows = decisions[decisions.label.isin([*labels, *about.merged_into[about.merged_into != ""]])]
     rows = rows[~rows.reason.isin(NO_PICTURE)].sort_values("score", ascending=False, kind="stable")
@@ -86,17 +90,15 @@ def make_cards(
     def pick(chosen: np.ndarray) -> list[Face]:
         return [faces.setdefault(row, {}) for row in chosen]
 
-    cards, nobody = [], np.array([], int)
+    cards: list[Card] = []
+    nobody = np.array([], int)
     for label in labels:
         own = members.get(label, nobody)
         kept, removed = own[keep[own]], own[~keep[own]]
-        anchors = min(ANCHORS, limit // 3)
-        shown = (
-            kept
-            if len(kept) <= limit
-            else np.r_[kept[:anchors], kept[len(kept) - limit + anchors :]]
-        )
-        rejects = removed[np.argsort(copy[removed], kind="stable")][:limit]
+        room = max(limit, min(ANCHORS + close[own].sum(), most))
+        anchors = min(ANCHORS, room // 3)
+        shown = np.r_[kept[:anchors], kept[max(anchors, len(kept) - room + anchors) :]]
+        rejects = removed[np.argsort(copy[removed], kind="stable")][:room]
         if cards and len(faces) + len(shown) + len(rejects) > budget:
             break
         card = Card(

@@ -23,7 +23,7 @@ from facegraph.report.cards import NO_PICTURE, SIDE, by_need, make_cards
 
 MAX_FACES = 2400
 MAX_FOLDERS = 300
-PER_SIDE = 24  # faces kept and faces removed of one folder, when not all can be shown
+PER_SIDE = 12  # faces kept and faces removed of one folder, when not all can be shown
 MAX_FILES = 200  # rows in the list of files that have no picture
 
 
@@ -86,9 +86,11 @@ def render(
     """The review page. It starts from the file `overrides`, so saving again loses nothing."""
     labels = by_need(decisions, folders, MAX_FOLDERS)
     limit = (
-        MAX_FACES if len(decisions) <= MAX_FACES else max(PER_SIDE, MAX_FACES // len(labels) // 2)
+        MAX_FACES
+        if len(decisions) <= MAX_FACES
+        else max(PER_SIDE, MAX_FACES // max(1, 2 * len(labels)))
     )
-    cards = make_cards(decisions, folders, images, labels, limit, MAX_FACES)
+    cards = make_cards(decisions, folders, images, labels, limit, 4 * PER_SIDE, MAX_FACES)
     unseen = decisions[decisions.reason.isin(NO_PICTURE)]
     saved = []
     if overrides.exists():

@@ -3,6 +3,7 @@ import resource
 import signal
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -74,6 +75,14 @@ def test_fewer_vectors_than_neighbours(noisy, count):
     x, labels = (values[24:].reshape(18, 12, -1)[:, :count] for values in noisy)
     table = facegraph.clean(x.reshape(-1, 128), labels.ravel()).decisions
     assert len(table) == 18 * count and table.keep.all()
+
+
+def test_a_folder_with_no_usable_image_is_listed_for_review(shared, tree):
+    root = tree("Ada/1.jpg", "docs/notes.txt")
+    (root / "Ada" / "1.jpg").write_text("<html>")
+    result = facegraph.clean(root, embedder=next((shared / "models").glob("*.onnx")))
+    assert result.summary().startswith("Most images gave no face")
+    assert result.folders.label.tolist() == ["Ada"] and result.folders.review[0]
 
 
 def test_vectors_of_another_embedder_are_refused(noisy, tmp_path):
@@ -165,3 +174,31 @@ def test_a_later_format_is_refused(result, monkeypatch):
     monkeypatch.setattr("facegraph.formats.decisions.VERSION", 0)
     with pytest.raises(FaceGraphError, match="version 1"):
         facegraph.Result.open(result.run)
+
+
+def test_the_whole_job_on_real_photos(shared, tmp_path, capsys, contents):
+    root, run = tmp_path / "photos", str(tmp_path / "run")
+    with zipfile.ZipFile(shared / "data" / "photos.zip") as archive:
+        names = sorted(archive.namelist())
+        archive.extractall(root, [name for i, name in enumerate(names[:80]) if i % 20 < 8])
+    home, other = sorted(root.iterdir())[:2]
+    stray = min(home.iterdir())
+    stray = stray.rename(other / "stray.jpg")
+    (home / "empty.jpg").touch()
+    (home / "Thumbs.db").touch()
+    before = contents(root)
+    model = str(next((shared / "models").glob("*.onnx")))
+    assert main(["clean", str(root), "--out", run, "--embedder", model]) == 0
+    assert "from 34 inputs in 4 folders" in capsys.readouterr().out
+    table = read_decisions(run).set_index("path")
+    assert sorted(table.index) == sorted(before) and contents(root) == before
+    assert table.reason[[f"{home.name}/empty.jpg", f"{home.name}/Thumbs.db"]].tolist() == [
+        "unreadable",
+        "ignored",
+    ]
+    assert main(["export", run, "--out", str(tmp_path / "cleaned")]) == 0
+    assert contents(tmp_path / "cleaned")[f"{home.name}/stray.jpg"] == stray.read_bytes()
+
+    packed = facegraph.export(run, tmp_path / "packed", format="recordio")
+    again = facegraph.clean(packed.out, embedder=model).decisions
+    assert len(again) == len(packed.table) >= 31 and again.keep.all()
