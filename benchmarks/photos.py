@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 import torch
 from facenet_pytorch import MTCNN
+from peers import matmul_peak
 from PIL import Image, ImageOps
 
 import facegraph
@@ -84,14 +85,6 @@ def enlarge(files: list[Path], folder: Path) -> list[Path]:
     return targets
 
 
-def matmul_gflops(device: torch.device, clock: Callable[[], float]) -> float:
-    a = torch.randn(2048, 2048, device=device).to(fast_dtype(device))
-    (a @ a).sum().item()
-    start = clock()
-    sum(a @ a for _ in range(4)).sum().item()  # type: ignore[union-attr]
-    return 8 * 2048**3 / (clock() - start) / 1e9
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -103,7 +96,7 @@ def main() -> None:
     clock = time.process_time if args.cpu_time else time.perf_counter
     model, device = find_model(args.embedder), pick_device(args.device)
     assert model.file is not None
-    peer, gflops = Peer(model.file, device), matmul_gflops(device, clock)
+    peer, gflops = Peer(model.file, device), matmul_peak(device, clock) / 1e9
     print(
         f"{device}, {torch.get_num_threads()} threads, {fast_dtype(device)}: {gflops:.0f} GFLOP/s"
     )

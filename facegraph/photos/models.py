@@ -3,6 +3,7 @@
 import hashlib
 import os
 import tempfile
+import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,7 +60,8 @@ def _sface() -> Path:
 
 
 def first_line(error: BaseException) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:160]
+    line = (str(error).strip() or type(error).__name__).splitlines()[0]
+    return textwrap.shorten(line.split(". ")[0], 200)
 
 
 def find_model(embedder: str | Path | Model = "sface", pixels: str = "auto") -> Model:
