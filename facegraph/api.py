@@ -69,6 +69,7 @@ def clean(
             for name in runs.FILES:
                 check_outside(run / name, file)
         runs.check_free(run)
+        runs.check_same_rows(run, dataset.table)
     if progress is None:
         progress = dataset.embeddings is None or len(dataset.table) > 20_000
     model = _embedder(embedder, pixels, dataset)

@@ -12,6 +12,7 @@ import pandas as pd
 from facegraph.errors import FaceGraphError
 from facegraph.files import atomic
 from facegraph.formats.decisions import COLUMNS, LANDMARKS, read_about, write_parquet
+from facegraph.formats.overrides import FILE
 from facegraph.formats.tables import write_csv
 
 FILES = DECISIONS, FOLDERS, CSV, REPORT = (
@@ -50,6 +51,17 @@ def check_free(run: Path) -> None:
         if file.exists() and not (file.is_file() and _is_ours(file)):
             raise FaceGraphError(
                 f"{file} was not written by facegraph: move it, or choose another output folder"
+            )
+
+
+def check_same_rows(run: Path, table: pd.DataFrame) -> None:
+    """Refuse to carry overrides that name rows by number over to an input whose rows differ."""
+    if (run / FILE).exists() and read_about(run / DECISIONS) and table.path.str.isdecimal().all():
+        old = pd.read_parquet(run / DECISIONS, columns=["path", "label"])[: len(table)]
+        if not old.equals(table[["path", "label"]][: len(old)]):
+            raise FaceGraphError(
+                f"{run / FILE} names images by their numbers in another input: move it away, or"
+                " choose another output folder"
             )
 
 

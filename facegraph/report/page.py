@@ -103,7 +103,8 @@ def render(
                 f"This page lacks the earlier overrides, so do not save over them: {error}",
             ]
     # A browser keeps unsaved changes under this name, which a rerun on the same input shares.
-    owner = f"{overrides.resolve()}\n{settings.get('source')}"
+    numbered = decisions.path.iloc[0].isdecimal()  # then other rows take the numbers of old ones
+    owner = f"{overrides.resolve()}\n{settings.get('source')}\n{numbered and len(decisions)}"
     script = _asset("report.js")
     return (
         _templates()

@@ -8,7 +8,7 @@ const same = (a, b) => JSON.stringify(a ?? null) === JSON.stringify(b ?? null);
 
 // An override is [keep, new_label] under the key [path, label]; the path "*" is a whole folder.
 // `filed` holds those of overrides.csv when this page was made. The browser stores each later
-// edit with the filed value that it replaced, and the file wins where it has changed since.
+// edit with the filed values that it is newer than; any other value in the file wins over it.
 const keyOf = (card, path) => JSON.stringify([path, card.dataset.label]);
 const filed = new Map(page.saved.map((row) => [JSON.stringify(row.slice(0, 2)), row.slice(2)]));
 let edits = {};
@@ -23,7 +23,7 @@ function load() {
   }
   overrides = new Map(filed);
   for (const [key, edit] of Object.entries(edits)) {
-    if (!same(edit.was, filed.get(key))) delete edits[key];
+    if (!edit.over.some((value) => same(value, filed.get(key)))) delete edits[key];
     else if (edit.now) overrides.set(key, edit.now);
     else overrides.delete(key);
   }
@@ -42,7 +42,7 @@ function update(change) {
 
 function override(card, path, now) {
   const key = keyOf(card, path);
-  update(() => (edits[key] = { now, was: filed.get(key), unsaved: true }));
+  update(() => (edits[key] = { now, over: edits[key]?.over ?? [filed.get(key)], unsaved: true }));
   draw([card]);
 }
 
@@ -95,7 +95,11 @@ const risky = new RegExp(`^(?:${page.formula}|'?(?!(?:0|[1-9]\\d{0,9})$)${page.n
 const cell = (text) => `"${risky.test(text) ? "'" : ""}${text.replaceAll('"', '""')}"`;
 
 function save() {
-  update(() => Object.values(edits).forEach((edit) => (edit.unsaved = false)));
+  update(() => {
+    for (const [key, edit] of Object.entries(edits)) {
+      edits[key] = { now: edit.now, over: [filed.get(key), edit.now] };
+    }
+  });
   const rows = [...overrides].map(([key, [keep, to]]) => [...JSON.parse(key).map(cell), keep, cell(to)]);
   const text = ["\ufeffpath,label,keep,new_label", ...rows.map((row) => row.join()), ""].join("\r\n");
   const link = document.createElement("a");

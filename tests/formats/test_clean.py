@@ -143,6 +143,15 @@ def test_a_rerun_keeps_a_persons_overrides_and_edits(result):
     assert [file.read_text() for file in result.run.glob("*edited*")] == ["edited"]
 
 
+def test_overrides_by_row_number_do_not_land_on_other_rows(noisy, tmp_path):
+    x, labels = noisy
+    facegraph.clean(x[:200], labels[:200], out=tmp_path)
+    (tmp_path / "overrides.csv").write_text("path,keep\n5,false\n")
+    facegraph.clean(x, labels, out=tmp_path)  # rows were only added
+    with pytest.raises(FaceGraphError, match="numbers in another input"):
+        facegraph.clean(x[1:], labels[1:], out=tmp_path)
+
+
 def test_a_full_disk_leaves_the_last_result_whole(result, contents):
     before, limits = contents(result.run), resource.getrlimit(resource.RLIMIT_FSIZE)
     result.decisions["score"] = 0.5

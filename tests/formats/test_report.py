@@ -91,6 +91,9 @@ def test_a_second_review_builds_on_the_first_in_any_tab(visit, result):
     other.locator('[data-path="007/1.jpg"][data-now]').wait_for()
     face(other, "Ada/1.jpg").click()
     assert not {"7/1.jpg", "007/1.jpg", "Ada/1.jpg"} & set(exported(other, result))
+    face(other, "Ada/1.jpg").click()  # taken back after saving, and still so after a rerun
+    result.save(result.run)
+    assert visit(result).inner_text("#changes") == "2 changes, not yet saved"
 
 
 def test_names_stay_text_from_the_page_to_the_export(visit, decided):
