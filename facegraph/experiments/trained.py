@@ -15,7 +15,7 @@ import pandas as pd
 from facegraph.core import paper, weights
 from facegraph.core.baselines import RULES
 from facegraph.core.model import Settings
-from facegraph.core.simulate import Pool
+from facegraph.core.simulate import SCENARIOS, Pool
 from facegraph.experiments.data import DataFolder
 from facegraph.files import atomic
 
@@ -106,7 +106,9 @@ def main() -> None:
     pool, _ = DataFolder(args.data).pool(TRAINING_SETS, "sface", "train")
     with TemporaryDirectory() as scratch:
         for name in (*RULES, "cl+mt"):
-            fitted = trained(name, pool, cache=args.cache or Path(scratch), progress=True)
+            # Tuned on heavy noise alone, MegaFace2's rule would remove most of a clean set.
+            settings = replace(PAPER, noise=tuple(SCENARIOS)) if name in RULES else PAPER
+            fitted = trained(name, pool, settings, cache=args.cache or Path(scratch), progress=True)
             file = weights.SHIPPED / f"sface.{name}.safetensors"
             paper.save(fitted, file, data=f"train split of {', '.join(TRAINING_SETS)}")
             print(f"Wrote {file}")
