@@ -1,5 +1,7 @@
 """What facegraph is timed against: the same work, written the usual way."""
 
+import time
+
 import numpy as np
 import torch
 from torch import nn
@@ -7,6 +9,24 @@ from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import add_self_loops, degree, to_undirected
+
+from facegraph.core.device import fast_dtype
+
+
+def best_time(work, clock=time.perf_counter):
+    """The faster of two runs, and what it returned."""
+    times = []
+    for _ in range(2):
+        start, result = clock(), work()
+        times.append(clock() - start)
+    return min(times), result
+
+
+def matmul_peak(device, clock=time.perf_counter):
+    """The machine's limit: operations a second in large matrix products."""
+    square = torch.randn(2048, 2048, device=device, dtype=fast_dtype(device))
+    seconds = best_time(lambda: [(square @ square)[0, 0].item() for _ in range(8)], clock)[0]
+    return 8 * 2 * 2048**3 / seconds
 
 
 class StockLayer(MessagePassing):

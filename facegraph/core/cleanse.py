@@ -19,6 +19,7 @@ from facegraph.core.space import FEW
 from facegraph.errors import FaceGraphError
 
 LEAST = 3  # different images that a folder needs before it can be judged
+SUSPECT = 0.2  # above this garbage score, a folder is listed for review and takes in no images
 WIDTHS = range(2, 8193)
 
 
@@ -51,6 +52,12 @@ def cleanse(
         raise FaceGraphError(
             f"embeddings of shape {embeddings.shape} and {len(labels):,} labels: there must be "
             f"one label a row, and {WIDTHS[0]} to {WIDTHS[-1]:,} columns"
+        )
+    known = known_population(embedder)
+    if known and len(known.mean) != embeddings.shape[1]:
+        raise FaceGraphError(
+            f"{embedder} makes {len(known.mean)}-d vectors and these are {embeddings.shape[1]}-d: "
+            "name the model that made them, or none"
         )
     scorer = resolve(method, embedder)
     text = pd.Series(labels, dtype="str").fillna("").array
@@ -93,7 +100,8 @@ def cleanse(
     duplicate_of = np.full(len(codes), -1)
     if reconcile:
         removed = np.flatnonzero(reason == code[reasons.WRONG_PERSON])
-        into, twin, moved = across.reconcile(folders, keep, removed, scores.centres)
+        sound = keep & (garbage <= SUSPECT)[codes]
+        into, twin, moved = across.reconcile(folders, names, sound, removed, scores.centres)
         new[keep], new[removed] = into[codes[keep]], moved
         score[copies], reason[copies] = score[originals], reason[originals]
         duplicate_of[copies] = originals
@@ -125,7 +133,7 @@ def cleanse(
             garbage > 0.5,
             judged & ~survivors,
             judged & (False if scores.close is None else scores.close),
-            garbage > 0.2,
+            garbage > SUSPECT,
             twin >= 0,
         ],
         [
@@ -144,8 +152,8 @@ def cleanse(
         "review": pd.array(review, dtype="str"),
     }
     notes = []
-    if judged.any() and (count := np.count_nonzero(folders.sizes)) < FEW:
-        notes += [] if known_population(embedder) else [_FEW_FOLDERS.format(count)]
+    if judged.any() and not known and (count := np.count_nonzero(folders.sizes)) < FEW:
+        notes.append(_FEW_FOLDERS.format(count))
     return Cleansed(pd.DataFrame(decisions, copy=False), pd.DataFrame(table), notes)
 
 

@@ -17,9 +17,9 @@ from facegraph.core.population import known_population
 from facegraph.core.search import Index
 
 # Cosine distances, as shares of the distance between strangers.
-CERTAIN = 0.012  # nearer than any two different photos
+CERTAIN = 0.014  # nearer than any two different photos
 POSSIBLE = 0.06  # a copy, if it is also within APART of the usual distance to the person's photos
-APART = 0.1
+APART = 0.05
 DEGRADED = 0.35  # a copy, if the fingerprints agree
 GREY_LEVELS = 2.5  # the root mean square difference up to which fingerprints agree
 

@@ -113,11 +113,17 @@ class Folders:
 
     def load(self, rows: np.ndarray | slice) -> Tensor:
         """A copy of these input rows as unit vectors in float32, on the device."""
-        x = torch.from_numpy(np.require(self.vectors[rows], requirements="CW"))
-        if isinstance(self.vectors, np.memmap) and self.vectors.mode == "r":
+        stored = self.vectors[rows]
+        kind = stored.dtype.str[1:] if stored.dtype.str[1:] in ("f2", "f4") else "f8"
+        x = torch.from_numpy(np.require(stored, kind, "CW")).to(self.device)
+        if getattr(self.vectors, "mode", "") == "r" and hasattr(mmap, "MADV_DONTNEED"):
             self.vectors._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
-        x = x.to(self.device, torch.float32)
-        return x / x.norm(dim=-1, keepdim=True)
+        unit = x.to(torch.float32, copy=True)
+        length = unit.norm(dim=-1, keepdim=True)
+        if not ((length > 1e-15) & (length < 1e15)).all():  # their squares leave float32's range
+            unit = (x / x.abs().amax(-1, keepdim=True).double()).float()
+            length = unit.norm(dim=-1, keepdim=True)
+        return unit.div_(length)
 
     def _plan(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The folders of each batch, their sizes and their rows."""

@@ -10,6 +10,8 @@ from torch.nn.functional import normalize
 from facegraph.core import weights
 from facegraph.core.simulate import Pool
 
+SHIPPED_POPULATION = weights.SHIPPED / "population.sface.safetensors"
+
 
 class Population(NamedTuple):
     """A face is `mean + length * (a * person + sqrt(1 - a^2) * rest)`.
@@ -23,6 +25,7 @@ class Population(NamedTuple):
     within: Tensor  # (d, d) the same for what is left of a photo
     clarity: Tensor  # (200,) quantiles of a
     length: Tensor  # (200,) the mean length at each of those quantiles
+    junk: Tensor  # (kinds, d) the mean of each kind of false detection
 
     @classmethod
     def fit(cls, pool: Pool) -> "Population":
@@ -36,7 +39,11 @@ class Population(NamedTuple):
         length = (x - x.mean(0)).norm(dim=1)
         bins = a.argsort().tensor_split(min(200, len(a)))
         clarity, length = (torch.stack([v[rows].mean() for rows in bins]) for v in (a, length))
-        return cls(x.mean(0), _root(people), _root(rest), clarity, length)
+        kinds = [pool.embeddings[rows] for kind, rows in pool.members.items() if kind < 0]
+        junk = [normalize(torch.from_numpy(kind).float()).mean(0, keepdim=True) for kind in kinds]
+        return cls(
+            x.mean(0), _root(people), _root(rest), clarity, length, torch.cat([x[:0], *junk])
+        )
 
     def draw(self, people: int, images: int, rng: torch.Generator) -> Tensor:
         """(people, images, d) unit vectors."""
@@ -58,5 +65,5 @@ def known_population(embedder: str | None) -> Population | None:
     """The shipped statistics of a named embedder."""
     if embedder != "sface":
         return None
-    tensors, _ = weights.load(weights.SHIPPED / "population.sface.safetensors")
+    tensors, _ = weights.load(SHIPPED_POPULATION)
     return Population(**{name: tensor.float() for name, tensor in tensors.items()})

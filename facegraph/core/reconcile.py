@@ -1,5 +1,6 @@
 """Across folders: merge the folders of one person, and move flipped images home."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,11 @@ def centres_of(folders: Folders, keep: np.ndarray) -> Centres | None:
 
 @torch.inference_mode()
 def reconcile(
-    folders: Folders, keep: np.ndarray, removed: np.ndarray, centres: Centres | None = None
+    folders: Folders,
+    names: Sequence[str],
+    keep: np.ndarray,
+    removed: np.ndarray,
+    centres: Centres | None = None,
 ) -> Reconciled:
     """`keep` marks the kept input rows, and `removed` lists the rows that may find another home."""
     count, device = len(folders), folders.device
@@ -64,6 +69,9 @@ def reconcile(
     person = connected_components(links, directed=False)[1]
     largest = np.argsort(-kept, kind="stable")
     into = largest[np.unique(person[largest], return_index=True)[1]][person]
+    for folder in np.flatnonzero(into != np.arange(count)):
+        if names[into[folder]].startswith(names[folder]):  # "Ada" is wanted, not "Ada (2)"
+            into[into == into[folder]] = folder
     unsure = (p > SUGGEST) & (into[own] != into[other]) & (kept[own] + kept[other] > 2)
     twin[own[unsure]] = other[unsure]
 

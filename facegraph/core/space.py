@@ -27,6 +27,7 @@ class Space:
     lengths: Tensor | None = None  # (2, 3) mean and deviation of the log length in each view
     folders: int = 0  # how many real folders it was fitted on
     borrowed: bool = False  # whether a known embedder's statistics took part
+    junk: Tensor | None = None  # (kinds, w) where a known embedder puts false detections
 
     def project(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Unit vectors (..., w), and their lengths (..., 1) before normalising."""
@@ -90,6 +91,8 @@ def calibrate(
     space.spread = float(across.square().mean().sqrt().nan_to_num(0.1).clamp(0.02))
     space.same = float(torch.cat([*same, z.new_tensor([0.5])]).nanmedian().clamp(0.15))
     space.lengths = torch.stack([log.mean(0), log.std(0).clamp(1e-3)])
+    if known and len(known.junk):
+        space.junk = space.project(known.junk.to(z.device))[0]
     if not exact:
         space.basis = space.basis.to(fast_dtype(sample.device))
     return space

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import normalize
 
+from facegraph.core.folders import Folders
 from facegraph.core.population import Population, known_population
-from facegraph.core.simulate import Case, Noise, Pool, simulate
+from facegraph.core.simulate import Noise, Pool, simulate
+from facegraph.core.space import calibrate
 
 NOISE = Noise(outliers=0.15, flips=0.15, garbage=0)
 BLOCK = 256  # folders made at a time; flips stay within a block
@@ -30,24 +33,34 @@ def population(width: int) -> Population:
     return base._replace(mean=mean, between=between, within=within)
 
 
-def blocks(folders: int, images: int, width: int = 512, seed: int = 0) -> Iterator[Case]:
-    """Noisy sets of different people that add up to `folders` folders of about `images` each."""
+def blocks(
+    folders: int, images: int, width: int = 512, seed: int = 0
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """A noisy set in parts: float16 embeddings, their folders, and their true folders or -1."""
     source, rng = population(width), torch.Generator().manual_seed(seed)
     for start in range(0, folders, BLOCK):
         count = min(BLOCK, folders - start)
         people = int(count * (1 + 1.1 * NOISE.outliers)) + 2
-        x = source.draw(people, images, rng).flatten(0, 1).numpy()
-        pool = Pool(x, np.arange(people).repeat(images))
-        yield simulate(pool, NOISE, seed=seed + start, folders=count)
+        x = source.draw(people, images, rng).flatten(0, 1)
+        pool = Pool(np.empty((len(x), 0)), np.arange(people).repeat(images))
+        case = simulate(pool, NOISE, seed=seed + start, folders=count)
+        home = case.home
+        yield x.half().numpy()[case.rows], case.label + start, np.where(home < 0, -1, home + start)
 
 
 def synthetic_set(
     folders: int, images: int, width: int = 512, seed: int = 0
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Float16 embeddings, each one's folder, and its true folder (-1 for an outlier)."""
-    parts = []
-    for i, case in enumerate(blocks(folders, images, width, seed)):
-        home = np.where(case.home < 0, -1, case.home + i * BLOCK)
-        parts.append((case.embeddings.astype(np.float16), case.label + i * BLOCK, home))
-    x, label, home = (np.concatenate(part) for part in zip(*parts, strict=True))
-    return x, label, home
+) -> tuple[np.ndarray, ...]:
+    """All the `blocks` together."""
+    return tuple(map(np.concatenate, zip(*blocks(folders, images, width, seed), strict=True)))
+
+
+def centres_and_photos(people: int, photos: int, width: int) -> tuple[Tensor, Tensor]:
+    """People's centres, and a photo of each of the first few, as the cleanser searches them."""
+    source, rng = population(width), torch.Generator().manual_seed(0)
+    sample = source.draw(200, 20, rng).flatten(0, 1).numpy()
+    space = calibrate(Folders(sample, np.arange(200).repeat(20)))
+    assert space is not None
+    z = space.project(source.draw(photos, 21, rng))[0]
+    others = torch.randn(people - photos, width, generator=rng) @ source.between
+    return torch.cat([normalize(z[:, 1:].sum(1)), space.project(others + source.mean)[0]]), z[:, 0]

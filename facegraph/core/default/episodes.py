@@ -10,6 +10,7 @@ from torch.nn.functional import normalize
 
 from facegraph.core.population import Population
 from facegraph.core.simulate import SCENARIOS, Case, Noise, Pool, simulate
+from facegraph.core.space import FEW
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -77,29 +78,54 @@ class Episodes:
             pool = Pool(x.flatten(0, 1).numpy(), np.arange(12).repeat(x.shape[1]))
             return simulate(pool, noise, seed=rng, folders=min(folders, 4)), self.populations[i]
         case = simulate(pool, noise, seed=rng, folders=folders)
-        if len(case.owner) < 2 or (len(case.owner) < 12 and rng.random() < 0.4):
-            return case, self.populations[i]
+        case = replace(case, embeddings=self._harden(i, case).numpy())
+        if len(case.owner) < 2 or rng.random() < (0.4 if len(case.owner) < FEW else 0.15):
+            known = self.populations[i]  # and some kinds of junk are new to it
+            return case, known._replace(junk=known.junk[rng.random(len(known.junk)) < 0.85])
         return replace(case, embeddings=self._embed(i, case).numpy()), None
+
+    def _harden(self, i: int, case: Case) -> Tensor:
+        """The case's images as a harder data set would have them."""
+        rng, x, known = self.rng, self.units[i][case.rows], self.populations[i]
+        real = case.person >= 0
+        junk = np.flatnonzero(self.pools[i].person < 0)
+        if len(junk) and rng.random() < 0.2:  # poor photos, which lie part of the way to junk
+            poor = np.flatnonzero(real & (rng.random(len(x)) < rng.uniform(0, 0.7) ** 2))
+            blend = torch.from_numpy(rng.uniform(0.15, 0.65, (len(poor), 1))).float()
+            x[poor] = x[poor].lerp(self.units[i][rng.choice(junk, len(poor))], blend)
+        if rng.random() < 0.2:  # people with a second look, such as at another age
+            people, who = np.unique(case.person, return_inverse=True)
+            look = torch.randn(len(people), x.shape[1], generator=self.noise) @ known.within
+            look = known.mean + known.length.mean() * normalize(look)
+            changed = real & (rng.random(len(x)) < rng.uniform(-0.3, 0.4, len(people))[who])
+            blend = torch.from_numpy(rng.uniform(0.15, 0.5, (len(people), 1))).float()
+            x[changed] = x.lerp(look[who], blend[who])[changed]
+        return known.mean + normalize(x - known.mean) * (
+            self.units[i][case.rows] - known.mean
+        ).norm(dim=1, keepdim=True)
 
     def _embed(self, i: int, case: Case) -> Tensor:
         """The case's images as some other embedder might see them."""
-        rng, x = self.rng, self.units[i][case.rows]
-        if rng.random() < 0.45:
+        rng, x = self.rng, torch.from_numpy(case.embeddings)
+        if rng.random() < 0.38:
             return x
 
         def gaussian(*shape: int) -> Tensor:
             return torch.randn(shape, generator=self.noise) / shape[-1] ** 0.5
 
-        def centred(j: int) -> Tensor:
-            return (self.units[j][case.rows] - self.populations[j].mean) / self.populations[
-                j
-            ].length.mean()
+        def centred(x: Tensor, j: int) -> Tensor:
+            return (x - self.populations[j].mean) / self.populations[j].length.mean()
 
-        x = centred(i)
-        if self.twins[i] and rng.random() < 0.5:
+        x = centred(x, i)
+        if rng.random() < 0.25:  # one that is swayed more by pose and light
+            sway = torch.linalg.matrix_power(self.populations[i].within, int(rng.integers(2, 8)))
+            x = x + x @ sway * (rng.uniform(0.5, 4) / torch.linalg.matrix_norm(sway, 2))
+            x = x / x.norm(dim=1).mean()
+        if self.twins[i] and rng.random() < 0.5:  # two real models side by side
+            j = rng.choice(self.twins[i])
             x = (
                 normalize(
-                    torch.cat([x, rng.uniform(0.3, 1) * centred(rng.choice(self.twins[i]))], 1)
+                    torch.cat([x, rng.uniform(0.3, 1) * centred(self.units[j][case.rows], j)], 1)
                 )
                 * x.norm(dim=1, keepdim=True) ** rng.random()
             )
@@ -110,10 +136,10 @@ class Episodes:
             extra = a * gaussian(who.max() + 1, 96)[who] + (1 - a * a).sqrt() * gaussian(len(x), 96)
             x = torch.cat([x, rng.uniform(0.3, 1.2) * extra], 1)
         if rng.random() < 0.3:  # a narrower or more lopsided one
-            width = int(rng.integers(48, 200))
+            width = int(rng.integers(40, 200))
             x = x @ gaussian(x.shape[1], width) * torch.arange(1, width + 1) ** -rng.uniform(0, 0.4)
         if rng.random() < 0.2:  # a noisier one
-            x = x + rng.uniform(0, 0.6) * x.norm(dim=1).mean() * gaussian(*x.shape)
+            x = x + rng.uniform(0, 0.8) * x.norm(dim=1).mean() * gaussian(*x.shape)
         x = x / x.norm(dim=1).mean()
         if rng.random() < 0.15:  # one that ends in a ReLU
             return (x @ gaussian(x.shape[1], 256) + 0.03 * rng.uniform(-1, 1)).relu() + 1e-4

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from facegraph.core.default.first_look import HIDDEN, FirstLook, Graphs, State
 from facegraph.core.default.matching import Matcher
-from facegraph.core.default.second_look import DOUBT, Reference, SecondLook, Surroundings
+from facegraph.core.default.second_look import Reference, SecondLook, Surroundings, doubtful
 from facegraph.core.folders import Folders, Scores
 from facegraph.core.population import known_population
 from facegraph.core.space import SAMPLE, Centres, calibrate
@@ -44,7 +44,7 @@ class Default(nn.Module):
         logit = torch.full((len(folders.codes),), -torch.inf, device=device)
         pooled = torch.zeros(len(folders), 2 * HIDDEN + 3, device=device)
         contested = torch.zeros(len(folders.codes), dtype=torch.bool, device=device)
-        doubtful, memory = [], []
+        unsettled, memory = [], []
         for batch in folders.batches():
             at, rows = (torch.from_numpy(a).to(device) for a in (batch.folders, batch.rows))
             g = Graphs(batch, space, centres.total[at])
@@ -56,8 +56,8 @@ class Default(nn.Module):
             pooled[at] += torch.cat([means, (state.p > 0.5).sum(1), rival.sum(1)], 1)
             logit[rows] = state.logit[batch.mask][:, 0]
             contested[rows] = (rival | (state.p > 0.5))[batch.mask][:, 0]
-            unsure = batch.mask & (state.logit[..., 0].abs() < DOUBT)
-            doubtful.append(rows[unsure[batch.mask]])
+            unsure = batch.mask & doubtful(state.logit[..., 0])
+            unsettled.append(rows[unsure[batch.mask]])
             memory.append(state.h[unsure].half())
 
         sizes = torch.from_numpy(folders.sizes).to(device).clamp(1)[:, None]
@@ -69,7 +69,9 @@ class Default(nn.Module):
             for at in torch.arange(len(folders), device=device).split(step):
                 seen = around(centres.unit(at), at)
                 garbage[at] = self.garbage(garbage[at], features[at], seen, contexts[-1])
-            pairs = zip(torch.cat(doubtful).split(step), torch.cat(memory).split(step), strict=True)
+            pairs = zip(
+                torch.cat(unsettled).split(step), torch.cat(memory).split(step), strict=True
+            )
             for rows, h in pairs:
                 if len(rows):
                     seen = around(space.project(folders.load(rows.cpu().numpy()))[0], codes[rows])

@@ -8,15 +8,20 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from facegraph.core.default.first_look import CONTEXT, HIDDEN, Graphs, State, mlp
 from facegraph.core.search import Index, top
 from facegraph.core.space import Centres
 
-DOUBT = 4.5  # an image is doubtful while its first logit is nearer to zero than this
 IMAGES = 16
 RIVALS = 6
-AROUND = 6 * 9 + 5 * 7 + 3
+AROUND = 6 * 11 + 5 * 7 + 3 + 8
+
+
+def doubtful(logit: Tensor) -> Tensor:
+    """Which first logits get a second look. A hard photo can look much like a stranger's."""
+    return (logit > -6) & (logit < 4)
 
 
 class Reference(NamedTuple):
@@ -45,11 +50,23 @@ class Surroundings:
     def __init__(self, reference: Reference, centres: Centres, suspicion: Tensor) -> None:
         self.reference, self.centres, self.space = reference, centres, centres.space
         self.images = reference.z.to(self.space.basis.dtype)
-        self.index = Index(torch.nn.functional.normalize(centres.total))
+        self.index = Index(normalize(centres.total))
         self.folder_traits = torch.cat([centres.traits(), suspicion.sigmoid()[:, None]], 1)
-        self.image_traits = torch.cat(
-            [reference.traits, self.folder_traits[reference.folder, 3:]], 1
-        )
+        # A poor photo resembles other poor photos, and those are near nobody's centre.
+        cosine, near = self.index.nearest(reference.z, 2)
+        rival = cosine.masked_fill(near == reference.folder[:, None], 0).amax(1, keepdim=True)
+        p, own = reference.traits[:, :1], reference.traits[:, 3:]
+        clarity = torch.maximum(own, rival / self.space.same)
+        suspect = self.folder_traits[reference.folder, 3:]
+        self.image_traits = torch.cat([reference.traits, clarity, p * (1 - own), suspect], 1)
+        # How photos of one person vary, and the direction in which they get worse.
+        trust = p * (1 - suspect) + 1e-6
+        trust = trust / trust.sum()
+        home = centres.unit(reference.folder)
+        rest = reference.z - (reference.z * home).sum(1, keepdim=True) * home
+        self.worse = normalize((trust * ((trust * own).sum() - own)).T @ rest)[0]
+        rest = (rest * (trust * rest.shape[1]).sqrt()).to(self.images.dtype)
+        self.variation = rest.T @ rest
 
     def __call__(self, z: Tensor, folder: Tensor) -> Tensor:
         """(n, AROUND) for unit vectors z (n, w) from these folders."""
@@ -71,7 +88,17 @@ class Surroundings:
         coverage = z.new_tensor(self.reference.coverage).clamp(0.1).expand(len(z), 1)
         own = self.folder_traits[folder, 1:3]
         images = torch.cat([images, images[..., :1] - images[:, -1:, :1]], -1)
-        return torch.cat([images.flatten(1), rivals.flatten(1), coverage, own], 1)
+        return torch.cat([images.flatten(1), rivals.flatten(1), coverage, own, self._place(z)], 1)
+
+    def _place(self, z: Tensor) -> Tensor:
+        """(n, 8) whether z points where people differ, or where photos do, or towards junk."""
+        varies = ((z.to(self.images.dtype) @ self.variation) * z).sum(1, keepdim=True)
+        energy = torch.cat([varies, z.square() @ self.space.views[:, 1:]], 1).clamp(0.05).log()
+        junk = z.new_zeros(len(z), 3)
+        if self.space.junk is not None:
+            near = (z @ self.space.junk.T).amax(1, keepdim=True)
+            junk = torch.cat([3 * near, 6 * (near - 0.5).relu(), torch.ones_like(near)], 1)
+        return torch.cat([2 * energy, self.space.scaled(z @ self.worse[:, None]), junk], 1)
 
     def _describe(self, cosine: Tensor, vectors: Tensor, home: Tensor, traits: Tensor) -> Tensor:
         """Per neighbour: its cosine, its cosine to the asking folder's centre, and its traits."""
@@ -85,7 +112,7 @@ class SecondLook(nn.Module):
 
     def __init__(self, features: int) -> None:
         super().__init__()
-        self.net = mlp(1 + features + AROUND + CONTEXT + 5, 128, 2 * HIDDEN, 1)
+        self.net = mlp(1 + features + AROUND + CONTEXT + 5, 160, 2 * HIDDEN, 1)
 
     def forward(self, logit: Tensor, h: Tensor, around: Tensor, context: Tensor) -> Tensor:
         parts = [logit[:, None] / 4, h, around, context.expand(len(h), -1)]

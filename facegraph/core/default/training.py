@@ -13,14 +13,14 @@ from facegraph.core.default.episodes import Episodes
 from facegraph.core.default.first_look import Graphs
 from facegraph.core.default.matching import Gallery
 from facegraph.core.default.model import Default
-from facegraph.core.default.second_look import DOUBT, Reference, Surroundings
+from facegraph.core.default.second_look import Reference, Surroundings, doubtful
 from facegraph.core.device import pick_device
 from facegraph.core.folders import Folders
 from facegraph.core.population import Population
 from facegraph.core.simulate import JUNK, Case, Pool
 from facegraph.core.space import Centres, calibrate
 
-STEPS = 20_000
+STEPS = 22_000
 PERSON = 4.0  # dropping a real person costs this many times as much as keeping a garbage class
 
 
@@ -94,7 +94,7 @@ def episode_loss(
             reference = Reference(*(part[chosen] for part in reference[:3]), 0.1)
         around = Surroundings(reference, centres, suspicion)
         z = reference.z if reference.coverage == 1 else flat([g.z for g in graphs])
-        unsure = (judged & (logit.abs() < DOUBT)).nonzero()[:, 0]
+        unsure = (judged & doubtful(logit)).nonzero()[:, 0]
         unsure = unsure[torch.randperm(len(unsure), device=device)[:400]]
         seen_images, seen_folders = around(z[unsure], label[unsure]), around(centres.unit(at), at)
 
@@ -120,7 +120,8 @@ def episode_loss(
 
     # An error in a clean set weighs more: there are few of them, and users notice each.
     emphasis = 1 / (0.6 + float((~signal).float().mean()))
-    return loss * emphasis / (len(rows) + 600)
+    loss = loss * emphasis / (len(rows) + 600)
+    return loss / (loss.detach() + 0.05).sqrt()  # or the hopeless sets would drown the others
 
 
 def train_default(
@@ -143,16 +144,20 @@ def train_default(
     torch.manual_seed(seed)
     episodes, model = Episodes(pools, rng), Default().to(where)
     average = copy.deepcopy(model).requires_grad_(False).eval()
-    optimiser = torch.optim.AdamW(
-        model.parameters(), 2e-3, (0.9, 0.98), weight_decay=0.03, fused=True
+    matrices = [p for p in model.parameters() if p.dim() == 2 and min(p.shape) > 2]
+    others = [p for p in model.parameters() if p.dim() < 2 or min(p.shape) <= 2]
+    optimisers = (
+        torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True),
     )
     follow = torch.optim.swa_utils.get_ema_multi_avg_fn(max(0.5, 1 - 30 / steps))
     for step in trange(steps, desc="Training", disable=not progress):
-        optimiser.param_groups[0]["lr"] = 2.5e-3 * min((step + 1) / 100, 1.02 - step / steps)
-        optimiser.zero_grad()
+        model.zero_grad()
         episode_loss(model, *episodes.draw(), rng, where, garbage_head).backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5, foreach=True)
-        optimiser.step()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = 3e-3 * min((step + 1) / 50, 1.01 - step / steps)
+            optimiser.step()
         follow(list(average.parameters()), list(model.parameters()), step)
         if watch:
             watch(step + 1, average)

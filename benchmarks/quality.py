@@ -1,0 +1,241 @@
+"""Wrong decisions of the default and of every alternative, on a data folder's fixed cases.
+
+    python benchmarks/quality.py DATA [--embedders sface dlib] [--only compare reconcile ...]
+
+The paper's networks are trained on first use, for SFace only, and cached. cleanlab takes part if
+it is installed (`pip install "cleanlab[datalab]"`).
+"""
+
+import argparse
+from dataclasses import replace
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import rules
+
+from facegraph.core import default, paper
+from facegraph.core.baselines import RULES
+from facegraph.core.cleanse import cleanse
+from facegraph.core.simulate import SCENARIOS, Noise, Pool, simulate
+from facegraph.experiments import trained
+from facegraph.experiments.data import DataFolder
+
+SETS = ("celeba", "vggface2", "cfp")
+CASES = [f"{name}.{scenario}" for name in SETS for scenario in SCENARIOS]
+NOISY = [name for name in CASES if not name.endswith("clean") and name != "vggface2.small"]
+
+
+def show(title, rows, decimals=2):
+    table = pd.DataFrame(rows).round(decimals)
+    print(f"\n### {title}\n\n{table.to_markdown(missingval='').replace('nan', '   ')}", flush=True)
+
+
+def kept(decisions):
+    return (decisions.keep | (decisions.reason == "duplicate")).to_numpy()
+
+
+def wrong(case, keep):
+    return 100 * np.mean(keep != case.signal)
+
+
+def run(case, **options):
+    return cleanse(case.embeddings, case.label, method=ARGS.weights, **options)
+
+
+@cache
+def judged(name, embedder):
+    """A fixed case, and the default's result when the embedder is not named."""
+    case = DATA.case(name, embedder)[0]
+    return case, run(case)
+
+
+def compare(embedder):
+    pool = DATA.pool(trained.TRAINING_SETS, embedder)[0]
+    names = paper.NAMES if embedder == "sface" else RULES
+    fitted = trained.table_2_methods(pool, cache=ARGS.cache, names=names, embedder=embedder)
+    others = {
+        title: lambda c, m=method: kept(
+            cleanse(c.embeddings, c.label, method=m, reconcile=False)[0]
+        )
+        for title, method in fitted.items()
+    }
+    others["CAST's DBSCAN"] = rules.tuned_cast(
+        [simulate(pool, noise, folders=60) for noise in SCENARIOS.values()]
+    )
+    if find_spec("cleanlab"):
+        others["cleanlab"] = lambda case: rules.cleanlab(case.embeddings, case.label)
+    table = {
+        title: {name: wrong(c := judged(name, embedder)[0], method(c)) for name in CASES}
+        for title, method in others.items()
+    }
+    table = pd.DataFrame(table).T
+    by_scenario = {
+        scenario: table[[c for c in CASES if c.endswith(scenario) and c != "vggface2.small"]].mean(
+            axis=1
+        )
+        for scenario in SCENARIOS
+    }
+    show(
+        f"Other methods, {embedder}: wrong decisions (%)",
+        {**by_scenario, "noisy cases": table[NOISY].mean(axis=1)},
+    )
+
+
+def cases(embedder):
+    rows = {}
+    for name in CASES:
+        case, result = judged(name, embedder)
+        score, bins = result.decisions.score, (result.decisions.score * 15).clip(0, 14).astype(int)
+        rows[name] = {"default": wrong(case, kept(result.decisions))}
+        if embedder == "sface":
+            rows[name]["named"] = wrong(case, kept(run(case, embedder=embedder).decisions))
+        rows[name] |= {
+            "best rule": np.nan if name.endswith("clean") else wrong(case, rules.best_rule(case)),
+            "calibration error": 100
+            * (score - case.signal).groupby(bins).sum().abs().sum()
+            / len(score),
+            "people lost": len(
+                set(case.label[case.signal]) - set(case.label[kept(result.decisions)])
+            ),
+        }
+    table = pd.DataFrame(rows).T
+    if (file := DATA.root / "cases" / "reference.csv").is_file():
+        given = pd.read_csv(file).query("embedder == @embedder").set_index("case")
+        table["best rule, as given"] = given.best_rule
+    table.loc["noisy cases"] = table.loc[NOISY].mean()
+    show(f"The default, {embedder}: wrong decisions and calibration error (%)", table)
+
+
+def reconcile(embedder):
+    rows = {}
+    for name in SETS:
+        case, result = judged(f"{name}.paper", embedder)
+        new = pd.to_numeric(result.decisions.new_label).fillna(-1).to_numpy(int)
+        moved = (new >= 0) & ~result.decisions.keep.to_numpy()
+        right = moved & (case.owner[new] == case.person)
+        rows[name] = {
+            "flips moved home (%)": 100 * right[case.flip].mean(),
+            "moves right (%)": 100 * right.sum() / moved.sum(),
+        }
+        pool, joined, split, mixed = DATA.pool([name, "junk"], embedder, "test")[0], 0, 0, 0
+        for seed, noise in enumerate(SCENARIOS[s] for s in ("clean", "light", "web", "paper")):
+            case = simulate(pool, replace(noise, splits=0.25), seed=seed)
+            merges = run(case).folders.query("merged_into != ''")
+            a, b = (case.owner[merges[column].astype(int)] for column in ("label", "merged_into"))
+            people = case.owner[case.owner >= 0]
+            split += len(people) - len(set(people))
+            joined += ((a == b) & (a >= 0)).sum()
+            mixed += (a != b).sum()
+        rows[name] |= {
+            "split": split,
+            "joined (%)": 100 * joined / split,
+            "two people merged": mixed,
+        }
+    show(f"Across folders, {embedder}", pd.DataFrame(rows).T, 1)
+
+
+def few(embedder):
+    rows = {}
+    named = [(1, embedder), (3, embedder)] if embedder == "sface" else []
+    for count, name in [*named, (2, None), (3, None), (6, None), (12, None)]:
+        row = rows[f"{count}, {'named' if name else 'unnamed'}"] = {}
+        for dataset in SETS:
+            case = judged(f"{dataset}.web", embedder)[0]
+            order = np.random.default_rng(0).permutation(len(case.owner))
+            keep = np.zeros(len(case.label), bool)
+            for group in np.array_split(order, len(order) // count):
+                part = np.isin(case.label, group)
+                result = cleanse(
+                    case.embeddings[part], case.label[part], embedder=name, method=ARGS.weights
+                )
+                keep[part] = kept(result.decisions)
+            row[dataset] = wrong(case, keep)
+    show(f"A few folders at a time, web noise, {embedder}: wrong (%)", pd.DataFrame(rows).T)
+
+
+def gender(embedder):
+    """Gender comes from VGGFace2's own table, and from Pantheon for LFW's people."""
+    meta = pd.read_csv(
+        DATA.root / "metadata/vggface2_identity_meta.csv", usecols=[0, 4], index_col=0
+    )
+    genders = meta.iloc[:, 0].str.strip().map({"m": "Male", "f": "Female"})
+    rows = []
+    for name in (c for c in CASES if c.startswith("vggface2")):
+        (case, result), table = judged(name, embedder), DATA.case(name, embedder)[1]
+        rows.append(
+            table.assign(
+                signal=case.signal, keep=kept(result.decisions), gender=table.label.map(genders)
+            )
+        )
+    if (DATA.root / f"embeddings/lfw.{embedder}.npz").is_file():
+        known = pd.read_csv(DATA.root / "metadata/pantheon.tsv", sep="\t").drop_duplicates(
+            "Name", keep=False
+        )
+        genders = pd.Series(known.gender.to_numpy(), known.Name.str.replace(" ", "_"))
+        table, x = DATA.load("lfw", embedder)
+        use = (table.groupby("label").path.transform("size") >= 5).to_numpy()
+        person, names = table.label[use].factorize()
+        for seed, noise in enumerate([*SCENARIOS.values(), Noise(0.2, 0.1, 0)][1:]):
+            case = simulate(Pool(x[use], person), noise, seed=seed)
+            label = names[case.owner[case.label]]
+            keep = kept(run(case).decisions)
+            rows.append(
+                pd.DataFrame(
+                    {
+                        "set": "lfw",
+                        "label": label,
+                        "signal": case.signal,
+                        "keep": keep,
+                        "gender": label.map(genders),
+                    }
+                )
+            )
+    table = pd.concat(rows).query("set != 'junk'").dropna(subset="gender")
+    counts = {
+        " ".join(key): {
+            "people": group.label.nunique(),
+            "right images": group.signal.sum(),
+            "removed": (group.signal & ~group.keep).sum(),
+            "removed (%)": 100 * (~group.keep[group.signal]).mean(),
+            "wrong images": (~group.signal).sum(),
+            "kept": (~group.signal & group.keep).sum(),
+            "kept (%)": 100 * group.keep[~group.signal].mean(),
+        }
+        for key, group in table.groupby(["set", "gender"])
+    }
+    show(f"By the folder's gender, {embedder}", pd.DataFrame(counts).T)
+
+
+def ablate(embedder):
+    """Leave out the second look, and compare any weights given with --against."""
+    model = default.shipped()
+    methods = {"default": model, "first look only": lambda f: model(f, second_look=False)}
+    methods |= {file.stem: default.load(file) for file in ARGS.against}
+    rows = {}
+    for title, method in methods.items():
+        noisy = (judged(name, embedder)[0] for name in NOISY)
+        keeps = ((c, cleanse(c.embeddings, c.label, method=method, reconcile=False)) for c in noisy)
+        rows[title] = np.mean([wrong(case, kept(result.decisions)) for case, result in keeps])
+    show(f"Ablation, {embedder}: wrong decisions on the noisy cases (%)", {"mean": rows})
+
+
+PARTS = {part.__name__: part for part in (cases, reconcile, few, gender, ablate, compare)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--embedders", nargs="+", default=["sface", "dlib"])
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--weights", default="default", help="other weights for the default")
+    parser.add_argument("--against", nargs="*", type=Path, default=[], help="ablated weights")
+    parser.add_argument(
+        "--cache", type=Path, default=Path.home() / ".cache/facegraph/experiments/methods"
+    )
+    ARGS = parser.parse_args()
+    DATA = DataFolder(ARGS.data)
+    for part in ARGS.only:
+        for name in ARGS.embedders:
+            PARTS[part](name)

@@ -1,0 +1,102 @@
+"""Other people's ways to cleanse, each as a function from a case to the images it keeps."""
+
+import contextlib
+import io
+import warnings
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+THRESHOLDS = np.arange(0.1, 0.99, 0.02)
+
+
+def unit(x):
+    return x / (np.linalg.norm(x, axis=-1, keepdims=True) + 1e-9)
+
+
+def members(label):
+    return [np.flatnonzero(label == folder) for folder in np.unique(label)]
+
+
+def centre(cosine, threshold):
+    return cosine.sum(1) / np.sqrt(cosine.sum()) > threshold
+
+
+def largest_component(cosine, threshold):
+    group = connected_components(cosine > threshold, directed=False)[1]
+    return group == np.bincount(group).argmax()
+
+
+def grown_anchor(cosine, threshold):
+    keep = cosine[(cosine > threshold).sum(1).argmax()] > threshold
+    for _ in range(4):
+        near = cosine[:, keep].sum(1) / np.sqrt(cosine[keep][:, keep].sum()) > threshold
+        keep = near if near.any() else keep
+    return keep
+
+
+def apply(rule, x, label, threshold):
+    keep = np.zeros(len(x), bool)
+    for rows in members(label):
+        keep[rows] = rule(x[rows] @ x[rows].T, threshold)
+    return keep
+
+
+def best_rule(case):
+    """The best of three threshold rules, then four cuts for garbage, all tuned on the truth."""
+    raw = unit(case.embeddings.astype(np.float32))
+    centred, signal = unit(raw - raw.mean(0)), case.signal
+    tries = (
+        apply(rule, centred, case.label, threshold)
+        for rule in (centre, largest_component, grown_anchor)
+        for threshold in THRESHOLDS
+    )
+    # Garbage goes next, so the rule is chosen on the real folders.
+    keep = min(tries, key=lambda keep: (keep != signal)[~case.garbage].sum())
+    groups = members(case.label)
+    means = np.stack(
+        [centred[rows[keep[rows]] if keep[rows].any() else rows].mean(0) for rows in groups]
+    )
+    twins = unit(means) @ unit(means).T - np.eye(len(means))
+    tight = np.linalg.norm(means, axis=1)
+    plain = np.array([(raw[rows] @ raw.mean(0)).mean() for rows in groups])
+    saved = np.array([(keep & ~signal)[r].sum() - (keep & signal)[r].sum() for r in groups])
+    cues, dropped = [tight, -tight, plain, twins.max(1)], np.zeros((4, len(groups)), bool)
+    for i in [*range(4)] * 3:
+        others = np.delete(dropped, i, 0).any(0)
+        cuts = [cues[i] > cut for cut in np.sort(cues[i])[::-1]]
+        dropped[i] = max(cuts, key=lambda cut: saved[cut | others].sum())
+    return keep & ~dropped.any(0)[np.unique(case.label, return_inverse=True)[1]]
+
+
+def dbscan(cosine, threshold):
+    """CAST's step within a folder: the largest DBSCAN cluster, if it has three faces."""
+    from sklearn.cluster import DBSCAN
+
+    found = DBSCAN(1 - threshold, min_samples=3, metric="precomputed").fit((1 - cosine).clip(0))
+    group = found.labels_
+    return (group >= 0) & (group == np.bincount(group[group >= 0], minlength=1).argmax())
+
+
+def tuned_cast(cases):
+    """CAST's DBSCAN step, with the similarity that does best on these training cases."""
+
+    def run(case, threshold):
+        return apply(dbscan, unit(case.embeddings.astype(np.float32)), case.label, threshold)
+
+    x = unit(cases[0].embeddings.astype(np.float32))
+    strangers = (x.mean(0) ** 2).sum()
+    grid = strangers + (1 - strangers) * np.arange(0.25, 0.75, 0.05)
+    best = min(grid, key=lambda t: sum((run(case, t) != case.signal).mean() for case in cases))
+    return lambda case: run(case, best)
+
+
+def cleanlab(embeddings, labels):
+    """Datalab's label and outlier checks, at their defaults."""
+    from cleanlab import Datalab
+
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        lab = Datalab({"label": labels}, label_name="label")
+        checks = {"label": {}, "outlier": {}}
+        lab.find_issues(features=unit(embeddings.astype(np.float32)), issue_types=checks)
+    return ~lab.get_issues().filter(like="is_").any(axis=1).to_numpy()

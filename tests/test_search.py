@@ -1,0 +1,30 @@
+import pytest
+import torch
+from torch.nn.functional import normalize
+
+from facegraph.core import search
+
+
+@pytest.mark.parametrize("width", [1, 3, 200, 257, 1000, 1013])
+def test_top_equals_a_sort(width):
+    scores = torch.rand(20, width, generator=torch.Generator().manual_seed(width))
+    values, columns = search.top(scores, 5)
+    expected = scores.sort(1, descending=True)
+    assert torch.equal(values[:, :width], expected.values[:, :5])
+    assert torch.equal(columns[:, :width], expected.indices[:, :5])
+    assert (columns[:, width:] == -1).all()
+
+
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+def test_many_keys_are_found_with_and_without_faiss(platform, monkeypatch):
+    if platform == "linux":
+        pytest.importorskip("faiss")
+    monkeypatch.setattr(search.sys, "platform", platform)
+    rng = torch.Generator().manual_seed(0)
+    keys = normalize(torch.randn(search.EXACT + 500, 67, generator=rng))
+    queries = normalize(keys[:300] + 0.08 * torch.randn(300, 67, generator=rng))
+    index = search.Index(keys)
+    assert (index.inverted is None) == (platform == "darwin")
+    cosine, near = index.nearest(queries, 4)
+    assert (near[:, 0] == torch.arange(300)).float().mean() > 0.97
+    assert torch.allclose(cosine, (keys[near] * queries[:, None]).sum(2), atol=0.01)
