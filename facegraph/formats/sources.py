@@ -139,7 +139,11 @@ def _has_vectors(file: Path) -> bool:
 
 
 def _open_values(source: Any, labels: Any, paths: Any, images: Images | None) -> Dataset:
-    if isinstance(source, dict) or not (hasattr(source, "__len__") and getattr(source, "ndim", 1)):
+    if (
+        isinstance(source, dict)
+        or not hasattr(source, "__len__")
+        or getattr(source, "shape", None) == ()
+    ):
         raise FaceGraphError(f"cannot clean a {type(source).__name__}: give a path or embeddings")
     if isinstance(source, pd.DataFrame):
         column = tables.find_column(source, embeddings.VECTORS)

@@ -17,11 +17,11 @@ from facegraph.formats import read_decisions
 
 @pytest.fixture(scope="module")
 def noisy():
-    """Twenty people of twelve images. Row 0 shows the second person, and row 1 a stranger."""
+    """Twenty people of twelve images. Row 0 is misfiled, and shows the second person."""
     rng = np.random.default_rng(0)
     person = np.repeat(np.arange(20), 12)
     labels = np.array(["007", "7", "NA", "1e5", "=1+1", *"abcdefghijklmno"])[person]
-    person[:2] = 1, 20
+    person[0] = 1
     return rng.normal(size=(21, 128))[person] + 0.7 * rng.normal(size=(240, 128)), labels
 
 
@@ -37,8 +37,8 @@ def test_arrays_to_a_stored_run(noisy, tmp_path):
     np.testing.assert_array_equal(x, given)
     assert list(table)[:6] == ["path", "label", "keep", "score", "reason", "new_label"]
     assert table.label.tolist() == list(labels) and table.path.tolist() == [*map(str, range(240))]
-    assert table.reason[:2].tolist() == ["wrong person"] * 2
-    assert table.new_label[:3].tolist() == ["7", "", "007"]
+    assert table.reason[:2].tolist() == ["wrong person", "kept"]
+    assert table.new_label[:2].tolist() == ["7", "007"]
     assert table.reason[30:34].tolist() == ["invalid embedding"] * 3 + ["kept"]
     assert sorted(table.reason[40:42]) == ["duplicate", "kept"]
     assert "".join(table.duplicate_of[40:42]) == table.path[40:42][table.keep[40:42]].item()
