@@ -17,7 +17,7 @@ from facegraph.core.model import FaceGraph, Settings
 from facegraph.core.simulate import Pool, simulate
 from facegraph.errors import FaceGraphError
 
-TOY = Settings(layers=3, hidden=32, batch=12, steps=80, learning_rate=0.01)
+TOY = Settings(layers=3, hidden=32, batch=12, steps=60, centres=2, learning_rate=0.015)
 
 
 def toy_pool(seed):
@@ -29,11 +29,6 @@ def toy_pool(seed):
 
 
 POOL, UNSEEN = toy_pool(0), simulate(toy_pool(1))
-
-
-@pytest.fixture(scope="module")
-def fitted():
-    return paper.fit("cl+mt", POOL, TOY, embedder="toy")
 
 
 def random_folders(seed, sizes=(1, 2, 4, 30, 17), width=6):
@@ -150,8 +145,10 @@ def test_lgn_loss_reaches_ggn_under_algorithm_2_only(name, alpha, reaches):
     assert torch.equal(one, other) != reaches
 
 
-def test_it_learns_to_cleanse_unseen_people_and_to_drop_garbage(fitted):
-    scores = fitted(Folders(UNSEEN.embeddings, UNSEEN.label))
+def test_it_learns_to_cleanse_unseen_people_and_to_drop_garbage():
+    scores = paper.fit("cl+mt", POOL, replace(TOY, steps=100))(
+        Folders(UNSEEN.embeddings, UNSEEN.label)
+    )
     assert wrong_decisions(UNSEEN.signal, scores.image > 0.5) < 0.1
     assert (UNSEEN.owner < 0).any()
     assert not (scores.image[UNSEEN.garbage] > 0.5).any()
@@ -160,7 +157,7 @@ def test_it_learns_to_cleanse_unseen_people_and_to_drop_garbage(fitted):
 
 @pytest.mark.parametrize("name", paper.NAMES)
 def test_every_method_beats_keeping_or_removing_all_and_ignores_the_order(name, tmp_path):
-    made = paper.fit(name, POOL, replace(TOY, steps=60), embedder="toy")
+    made = paper.fit(name, POOL, TOY, embedder="toy")
     paper.save(made, tmp_path / "weights")
     method = paper.load(tmp_path / "weights", "toy")
     before, scores = (m(Folders(UNSEEN.embeddings, UNSEEN.label)).image for m in (made, method))
@@ -171,16 +168,16 @@ def test_every_method_beats_keeping_or_removing_all_and_ignores_the_order(name, 
     assert np.array_equal(shuffled > 0.5, scores[order] > 0.5)
 
 
-def test_the_network_itself_ignores_order_company_and_chunking(fitted, monkeypatch):
+def test_the_network_itself_ignores_order_company_and_chunking(monkeypatch):
     """`Folders` sorts its rows, which would hide a dependence on their order."""
     monkeypatch.setenv("FACEGRAPH_FLOAT32", "1")
     x, mask = random_folders(0, (40, 25), 32)
-    x[0] = normalize(x[0] + 0.6 * x[0, :1])
-    graph = knn_graph(x, mask)
-    assert len(lgn.find_centres(graph, fitted.model.ggn(x[mask], graph)[0].sigmoid())) > 2
+    graph, model = knn_graph(x, mask), paper.fit("cl+mt", POOL, replace(TOY, steps=1)).model
+    model.ggn.last.W.bias.data -= model.ggn(x[mask], graph)[0].mean()  # so that it doubts a lot
+    assert len(lgn.find_centres(graph, model.ggn(x[mask], graph)[0].sigmoid())) > 20
     order = torch.randperm(40, generator=torch.Generator().manual_seed(0))
-    together = fitted.model.judge(x, mask, chunk=4096)[0]
-    alone = fitted.model.judge(x[:1, order], mask[:1], chunk=3)[0]
+    together = model.judge(x, mask, chunk=4096)[0]
+    alone = model.judge(x[:1, order], mask[:1], chunk=3)[0]
     torch.testing.assert_close(alone, together[order], atol=1e-4, rtol=0)
 
 

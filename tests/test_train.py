@@ -52,6 +52,12 @@ def test_clean_takes_the_weights_for_their_own_embedder_only(here, capsys):
     assert pd.read_parquet("run/decisions.parquet").keep.sum() > 40
 
 
+def test_the_default_method_trains_too(here):
+    assert train("clean.npz --junk junk.npz --method default") == 0
+    assert weights.load("w.safetensors")[1]["method"] == "default"
+    assert main(["clean", "clean.npz", "--method", "w.safetensors", "--out", "run"]) == 0
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -157,7 +157,7 @@ def purify(folders: Folders, keep: np.ndarray, q: float) -> tuple[np.ndarray, np
     if not spread.any():
         return keep, np.zeros(len(folders), bool)
     limit, keep = _limit(spread[spread > 0], q), keep.copy()
-    for folder in np.flatnonzero(spread > limit):
+    for folder in np.flatnonzero(spread > limit).tolist():
         rows = folders.members(folder)
         rows = rows[keep[rows]]
         keep[rows] = distance[rows] <= _limit(distance[rows], q)

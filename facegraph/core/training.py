@@ -118,9 +118,10 @@ class Run:
         self.history: list[dict[str, float]] = []  # a row for each batch
         local = [p for name, p in model.named_parameters() if not name.startswith("ggn.")]
         self.optimizers = [self._optimizer(p) for p in (list(model.ggn.parameters()), local) if p]
+        self.saved: list[nn.Module | torch.optim.Optimizer] = [model, *self.optimizers]
         if checkpoint and checkpoint.exists():
             states, self.history = torch.load(checkpoint, self.device, weights_only=True)
-            for part, state in zip((model, *self.optimizers), states, strict=True):
+            for part, state in zip(self.saved, states, strict=True):
                 part.load_state_dict(state)
 
     def _optimizer(self, weights: list[nn.Parameter]) -> torch.optim.Optimizer:
@@ -145,7 +146,7 @@ class Run:
             losses = {name: value for name, value in self.history[-1].items() if name[:2] == "L_"}
             bar.set_postfix(losses, refresh=False)
             if self.checkpoint and (step + 1) % CHECKPOINT_EVERY == 0:
-                states = [part.state_dict() for part in (self.model, *self.optimizers)]
+                states = [part.state_dict() for part in self.saved]
                 with atomic(self.checkpoint) as partial, partial.open("wb") as file:
                     torch.save((states, self.history), file)
 

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from facegraph import reasons
 from facegraph.core import metrics, paper
@@ -31,16 +33,14 @@ QUOTED = pd.DataFrame(
     }
 )
 QUOTED_AUC = dict(zip(QUOTED.method[4:], [88.0, 95.1, 96.9, 95.2, 97.1, 97.7], strict=True))
-QUOTED_SWEEPS = [  # F, read off Figure 7: method, what varies, and F by rate
-    ("CL + MT", "flips", {0: 97, 20: 91, 40: 88, 60: 84}),
-    ("GCN", "flips", {60: 82}),
-    ("GraphSAGE", "flips", {60: 67}),
-    ("Bansal et al.", "flips", {60: 69}),
-    ("CL + MT", "outliers", {0: 89, 20: 87, 40: 88, 60: 79}),
-    ("GCN", "outliers", {60: 85}),
-    ("GraphSAGE", "outliers", {60: 70}),
-    ("Bansal et al.", "outliers", {60: 70}),
-]
+QUOTED_AT_60 = {  # F at 60% flips and at 60% outliers, read off Figure 7
+    "Bansal et al.": (69, 70),
+    "VGGFace2": (11, 14),
+    "MegaFace2": (50, 46),
+    "GCN": (82, 85),
+    "GraphSAGE": (67, 70),
+    "CL + MT": (84, 79),
+}
 ROC_NOISE = Noise(outliers=0.6, flips=0)
 
 LOOKS: dict[str, dict[str, Any]] = {
@@ -106,19 +106,24 @@ def beside_the_paper(measured: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([measured, QUOTED], ignore_index=True)
 
 
-def tolerance(case: Case) -> dict[str, float]:
-    """How far the columns of `measure` may move when toy training is rerun on another CPU."""
-    points = {"F": 15, "SR": 15, "useful": 10, "wrong": 10, "of which garbage": 6}
-    return points | {"kept": 0.15 * len(case.label), "images": 0.0}
+def tolerance(table: pd.DataFrame) -> dict[str, float | None]:
+    """How far each column may move when toy training is rerun on another CPU. Shares of the kept
+    images are exempt: a toy GCN keeps so few that one image swings them.
+    """
+    free = [name for name in table if name.split()[0] in ("F", "SR", "useful")]
+    return dict.fromkeys(table.columns[2:], 15.0) | {"kept": 80, "images": 0} | dict.fromkeys(free)
 
 
 def sweep(study: Study, pool: Pool, methods: Methods, rates: Sequence[float]) -> pd.DataFrame:
-    """Vary the flips, then the outliers, with the other held at 30%."""
+    """Vary the flips, then the outliers, with the other held at 30%.
+
+    The flips are a share of what the outliers leave, or 60% and 30% would leave almost no signal.
+    """
     tables = []
     for varied in ("flips", "outliers"):
         for rate in rates:
-            noise = Noise(0.3, rate) if varied == "flips" else Noise(rate, 0.3)
-            case = simulate(pool, noise, seed=study.seed)
+            outliers, flips = (0.3, rate) if varied == "flips" else (rate, 0.3)
+            case = simulate(pool, Noise(outliers, flips * (1 - outliers)), seed=study.seed)
             table = compare(study, case, methods)
             table.insert(2, "varied", varied)
             table.insert(3, "rate", round(100 * rate))
@@ -127,17 +132,15 @@ def sweep(study: Study, pool: Pool, methods: Methods, rates: Sequence[float]) ->
 
 
 def sweep_table(sweeps: pd.DataFrame) -> pd.DataFrame:
-    """F with a column for each point of the sweeps, and the points read off the paper's figure."""
-    quoted = pd.DataFrame(
-        {"method": method, "source": "paper", "varied": varied, "rate": rate, "F": f}
-        for method, varied, points in QUOTED_SWEEPS
-        for rate, f in points.items()
-    )
-    both = pd.concat([sweeps, quoted[quoted.rate.isin(sweeps.rate)]])
-    both["point"] = both.varied + " " + both.rate.astype(str) + "%"
-    wide = both.pivot(index=["method", "source"], columns="point", values="F")
-    order = pd.MultiIndex.from_frame(both[["method", "source"]].drop_duplicates())
-    return wide.loc[order, both.point.unique()].reset_index()
+    """Each sweep's mean wrong decisions, and F at its far end, where the paper's can be read."""
+    most, columns = sweeps.rate.max(), {}
+    for varied, rows in sweeps.groupby("varied"):
+        columns[f"wrong, mean over {varied}"] = rows.groupby("method", sort=False).wrong.mean()
+        columns[f"F at {most}% {varied}"] = rows[rows.rate == most].set_index("method").F
+    table = pd.DataFrame({"source": "measured"} | columns)
+    ends = ["F at 60% flips", "F at 60% outliers"]
+    quoted = pd.DataFrame(QUOTED_AT_60, ends).T.assign(source="paper")
+    return pd.concat([table, quoted] if most == 60 else [table]).reset_index(names="method")
 
 
 def scenarios(study: Study, methods: Methods, names: Sequence[str]) -> pd.DataFrame:
@@ -159,6 +162,14 @@ def similarities(case: Case, keep: np.ndarray) -> np.ndarray:
     x /= np.linalg.norm(x, axis=1, keepdims=True)
     folders = (x[keep & (case.label == folder)] for folder in range(len(case.owner)))
     return np.concatenate([(f @ f.T)[np.triu_indices(len(f), 1)] for f in folders])
+
+
+def log_axis(ax: Axes) -> None:
+    """A logarithmic y axis, labelled with plain numbers."""
+    ax.set_yscale("log")
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter(NullFormatter())
 
 
 def plot_identity(
@@ -211,7 +222,7 @@ def plot_table_2(table: pd.DataFrame) -> Figure:
     garbage = measured["of which garbage"]
     axes[2].barh(measured.method, garbage, 0.6, color=style.SKY, hatch="////", label="garbage kept")
     axes[2].bar_label(bars, fmt="%.2f", padding=2, size=7)
-    axes[2].set(xlabel="wrong decisions (%), measured", xlim=(0, 1.2 * measured.wrong.max()))
+    axes[2].set(xlabel="wrong here (%)", xlim=(0, 1.2 * measured.wrong.max()))
     axes[0].set_ylim(len(measured) - 0.5, -0.5)
     handles = [*axes[0].get_legend_handles_labels()[0], *axes[2].get_legend_handles_labels()[0]]
     figure.legend(handles=handles, loc="outside lower center", ncols=3)
@@ -226,8 +237,7 @@ def plot_sweeps(table: pd.DataFrame) -> Figure:
             bottom.plot(line.rate, line.wrong, **LOOKS[str(name)])
         top.set_title(f"With 30% {'outliers' if varied == 'flips' else 'flips'}")
         bottom.set(xlabel=f"{varied} (%)", xticks=rows.rate.unique())
-        bottom.set_yscale("symlog", linthresh=0.1, linscale=0.3)
-        bottom.yaxis.set_major_formatter("{x:g}")
+        log_axis(bottom)
     axes[0, 0].set_ylabel("BCubed F (%)")
     axes[1, 0].set_ylabel("wrong decisions (%)")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center")

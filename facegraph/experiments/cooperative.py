@@ -15,7 +15,7 @@ from facegraph.core.metrics import evaluate, wrong_decisions
 from facegraph.core.model import FaceGraph, Settings
 from facegraph.core.simulate import Case, Pool
 from facegraph.experiments import style
-from facegraph.experiments.cleansing import QUOTED
+from facegraph.experiments.cleansing import QUOTED, log_axis
 from facegraph.experiments.study import Study
 from facegraph.experiments.trained import trained_in
 
@@ -68,7 +68,8 @@ def run(
     for seed in seeds:
         for name, alpha in arms:
             fitted = trained_in(study, name, pool, replace(settings, alpha=alpha, seed=seed))
-            assert isinstance(model := fitted.model, FaceGraph)
+            model = fitted.model
+            assert isinstance(model, FaceGraph)
             key = {
                 "arm": ARMS[name],
                 "algorithm": COOPERATIVE if model.cooperative else SEPARATE,
@@ -114,13 +115,13 @@ def differences(runs: Runs) -> pd.DataFrame:
     return pd.DataFrame({"source": "measured"} | columns).rename_axis("change").reset_index()
 
 
-def _curves(ax: Axes, history: pd.DataFrame, column: str, **look: Any) -> None:
+def _curves(ax: Axes, history: pd.DataFrame, column: str) -> None:
     """Each algorithm's mean over 25 stretches of training; the band spans its seeds."""
     for algorithm, rows in history.dropna(subset=column).groupby("algorithm"):
         stretch = rows.groupby([pd.cut(rows.step, 25), "seed"], observed=True)
         means = stretch[["step", column]].mean().groupby(level=0, observed=True)
         step, values, colour = means.step.mean(), means[column], COLOURS[str(algorithm)]
-        ax.plot(step, values.mean(), color=colour, label=algorithm, **LINES[str(algorithm)] | look)
+        ax.plot(step, values.mean(), color=colour, label=algorithm, **LINES[str(algorithm)])
         ax.fill_between(step, values.min(), values.max(), color=colour, alpha=0.2, lw=0)
     ax.set(xlabel="batch", xlim=(0, history.step.max() + 1))
 
@@ -138,7 +139,8 @@ def plot_losses(runs: Runs) -> Figure:
     titles = {"L_G": "GGN's nodes", "L_n": "LGN's nodes", "L_g": "the garbage head"}
     for ax, (loss, title) in zip(axes, titles.items(), strict=True):
         _curves(ax, _with_head(runs), loss)
-        ax.set(title=f"${loss}$: {title}", yscale="log")
+        ax.set_title(f"${loss}$: {title}")
+        log_axis(ax)
     axes[0].set_ylabel("training loss")
     _legend(figure, axes[0])
     return figure
@@ -154,10 +156,11 @@ def plot_gradients(runs: Runs) -> Figure:
         "doubtful": "What LGN is asked about",
     }
     for ax, (column, title) in zip(axes, titles.items(), strict=True):
-        _curves(ax, history, column, clip_on=False)
+        _curves(ax, history, column)
         ax.set_title(title)
-    axes[0].set(ylabel="norm of GGN's gradient", ylim=(0, None))
-    axes[2].set(ylabel="doubtful nodes (%)", yscale="log")
+    axes[0].set(ylabel="norm of GGN's gradient")
+    axes[2].set_ylabel("doubtful nodes (%)")
+    log_axis(axes[2])
     _legend(figure, axes[0])
     return figure
 

@@ -80,11 +80,12 @@ class Lab:
         return self.trace(rows, self.pool.person[rows] == person, k)
 
     def garbage_class(self) -> Trace:
-        """A folder of one kind of junk."""
-        if (kind := min(self.rows)) >= 0:
+        """A folder of one kind of junk: the kind that fools GGN most."""
+        kinds = [rows[: self.size] for who, rows in self.rows.items() if who < 0]
+        if not kinds:
             raise FaceGraphError("the data folder has no set named junk")
-        rows = self.rows[kind][: self.size]
-        return self.trace(rows, np.zeros(len(rows), bool))
+        traces = (self.trace(rows, np.zeros(len(rows), bool)) for rows in kinds)
+        return max(traces, key=lambda trace: trace.p.mean())
 
     def most_doubtful(self, noise: float) -> int:
         """The person whose folder gives LGN the most to do, among the first forty."""

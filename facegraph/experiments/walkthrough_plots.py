@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from io import BytesIO
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Circle, Rectangle
 from scipy.sparse.csgraph import shortest_path
 
 from facegraph.core import lgn
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ipywidgets import Widget
 
 SCORES = LinearSegmentedColormap.from_list("scores", [style.RED, "#F7F3EA", style.BLUE])
+HALO = "#FBE3AE"
 SIGNAL, NOISE = Mark("signal", style.GREEN, "o"), Mark("noise", style.RED, "X")
 HIGH, LOW = Mark("GGN is sure: keep", style.BLUE, "o"), Mark("GGN is sure: remove", style.RED, "X")
 DOUBT = Mark("doubtful", style.ORANGE, "D")
@@ -51,7 +52,7 @@ def layout(trace: Trace) -> np.ndarray:
     for _ in range(200):  # push apart what still overlaps
         apart = xy[:, None] - xy
         distance = np.linalg.norm(apart, axis=2, keepdims=True) + 1e-9
-        xy += 0.3 * (apart / distance * (1.75 - distance).clip(0)).sum(1)
+        xy += 0.3 * (apart / distance * (1.9 - distance).clip(0)).sum(1)
     return xy
 
 
@@ -81,7 +82,7 @@ def draw(
         box = (x - 0.55, x + 0.55, y - 0.55, y + 0.55)
         ax.imshow(face, extent=box, alpha=1 if mark else 0.15, zorder=1 if mark else -1)
         if mark:
-            look = {"ec": mark.colour, "ls": mark.line, "lw": 1.8 * scale}
+            look: dict[str, Any] = {"ec": mark.colour, "ls": mark.line, "lw": 1.8 * scale}
             ax.add_patch(Rectangle(box[::2], 1.1, 1.1, fill=False, zorder=2, **look))
             ax.plot(x + 0.5, y + 0.5, mark.symbol, ms=8 * scale, c=mark.colour, mec="w", mew=0.6)
     for (x, y), caption in zip(xy, captions, strict=False):
@@ -116,14 +117,15 @@ def _outcomes(trace: Trace, threshold: float) -> tuple[list[Mark], str]:
 def plot_folder(lab: Lab, trace: Trace) -> Figure:
     """The faces, and the cosine of every pair."""
     n = len(trace.x)
-    figure, (left, right) = plt.subplots(1, 2, figsize=(WIDTH, 3.1), width_ratios=[1.15, 1])
+    figure, (left, right) = plt.subplots(1, 2, figsize=(WIDTH, 3.2), width_ratios=[1.45, 1])
     faces, numbers = lab.study.faces(trace.images), [str(i) for i in range(n)]
     style.face_grid(faces, marks=_truth(trace), captions=numbers, columns=6, ax=left)
     left.set_title("Filed under one name")
     S = (trace.x @ trace.x.T).numpy()
     mesh = right.pcolormesh(range(n), range(n), S, cmap="Blues", vmin=0, vmax=1)
     right.set(title="$S = XX^T$", aspect=1, ylim=(n - 0.5, -0.5), xlabel="image")
-    figure.colorbar(mesh, label="cosine", shrink=0.8)
+    figure.colorbar(mesh, right.inset_axes((1.04, 0, 0.05, 1)), label="cosine")
+    right.set_anchor("N")
     style.mark_legend(figure, [SIGNAL, NOISE])
     return figure
 
@@ -142,7 +144,13 @@ def plot_layers(trace: Trace, probes: Probes) -> Figure:
     for ax, name, scores, wrong in zip(axes.flat, names, *probes, strict=False):
         _edges(ax, trace, xy, np.ones(len(xy), bool), 0.4)
         for side, mark in ((trace.signal, SIGNAL), (~trace.signal, NOISE)):
-            look = {"cmap": SCORES, "vmin": 0, "vmax": 1, "ec": style.INK, "lw": 0.4}
+            look: dict[str, Any] = {
+                "cmap": SCORES,
+                "vmin": 0,
+                "vmax": 1,
+                "ec": style.INK,
+                "lw": 0.4,
+            }
             dots = ax.scatter(*xy[side].T, s=55, c=scores[side], marker=mark.symbol, **look)
         ax.set_title(f"{name}\n{wrong:.1f}% wrong on test folders", size=8)
     figure.colorbar(dots, ax=axes, label="score", shrink=0.7)
@@ -165,12 +173,17 @@ def plot_subgraphs(lab: Lab, trace: Trace, most: int = 4) -> Figure:
     figure, axes = plt.subplots(rows, 2, figsize=(WIDTH, 2.2 * rows + 0.3))
     for ax in axes.flat:
         ax.set_axis_off()
-    for ax, name, local in zip(axes.flat, _subgraph_names(trace), trace.local, strict=False):
+    for number, name in enumerate(_subgraph_names(trace)[:most]):
+        ax, local = axes.flat[number], trace.local[number]
         inside = np.isfinite(local)
         marks = [
             m if within else None for m, within in zip(_confidence(trace), inside, strict=True)
         ]
-        captions = [f"{i}: {p:.2f}" if inside[i] else "" for i, p in enumerate(local)]
+        captions = [f"{p:.2f}" if np.isfinite(p) else "" for p in local]
+        if number < len(trace.centres):
+            ax.add_patch(
+                Circle(layout(trace)[trace.centres[number]], 1.2, fc=HALO, lw=0, zorder=-2)
+            )
         draw(ax, lab, trace, marks, captions, scale=0.6)
         ax.set_title(f"Subgraph {name}: LGN's scores")
     style.mark_legend(figure, [DOUBT, HIGH, LOW])
@@ -183,7 +196,7 @@ def plot_fusion(lab: Lab, trace: Trace) -> Figure:
     names = ["GGN", *(f"LGN {name}" for name in _subgraph_names(trace)), "Fused"]
     rows, n = scores.shape
     figure, ax = plt.subplots(figsize=(WIDTH, 0.26 * rows + 0.9))
-    look = {"cmap": SCORES, "vmin": 0, "vmax": 1, "ec": "w", "lw": 0.8}
+    look: dict[str, Any] = {"cmap": SCORES, "vmin": 0, "vmax": 1, "ec": "w", "lw": 0.8}
     ax.pcolormesh(range(n), range(rows), np.ma.masked_invalid(scores), **look)
     for row, i in zip(*np.isfinite(scores).nonzero(), strict=True):
         text = f"{scores[row, i]:.2f}".replace("0.", ".").replace("1.00", "1")
@@ -209,7 +222,8 @@ def plot_votes(lab: Lab, real: Trace, junk: Trace) -> Figure:
         draw(top, lab, trace, _confidence(trace), scale=0.6)
         verdict = "dropped whole" if trace.vote > 0.5 else "not garbage"
         votes = f"{(trace.garbage > 0.5).sum()} of {len(trace.garbage)} subgraphs say garbage"
-        top.set_title(f"{name}: {verdict}\n{votes}")
+        said = f"{verdict}\n{votes}" if len(trace.garbage) else "GGN keeps nothing\nso no vote"
+        top.set_title(f"{name}: {said}")
         ax.axvspan(0.5, 1.03, color=style.GREY, alpha=0.15, lw=0)
         ax.plot(trace.garbage, np.arange(len(trace.garbage)), "o", color=style.INK, mfc="w")
         ax.set(xlim=(-0.03, 1.03), ymargin=0.3, yticks=[], xlabel="each subgraph's garbage score")
@@ -220,7 +234,13 @@ def plot_votes(lab: Lab, real: Trace, junk: Trace) -> Figure:
 
 def plot_result(lab: Lab, trace: Trace, threshold: float = 0.5) -> Figure:
     marks, said = _outcomes(trace, threshold)
-    return _whole(lab, trace, marks, [f"{p:.2f}" for p in trace.fused], f"Final scores: {said}")
+    return _whole(
+        lab,
+        trace,
+        marks,
+        [f"{p:.2f}" for p in trace.fused],
+        f"Final scores, cut at {threshold:.2f}: {said}",
+    )
 
 
 def plot_settings(lab: Lab, person: int, settings: Sequence[tuple[int, float, float]]) -> Figure:
