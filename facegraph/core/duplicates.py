@@ -68,15 +68,15 @@ def find_originals(
 
     The original is the copy with the highest `preference`, and then the first in its folder.
     """
-    edges = [np.empty((2, 0), np.int64)]
+    edges = bytearray()  # a list of small arrays would pin each batch's freed memory
     within = POSSIBLE if fingerprints is None else DEGRADED
     for i, j, distance, usual in _near_pairs(folders, scale, within):
         if fingerprints is None:
             same = distance < APART * usual
         else:
             same = np.concatenate([_agree(fingerprints, *p) for p in _slices(i, j)])
-        edges.append(np.stack([i, j])[:, (i != j) & (same | (distance < CERTAIN))])
-    pairs = np.concatenate(edges, 1)
+        edges += np.stack([i, j], 1)[(i != j) & (same | (distance < CERTAIN))].tobytes()
+    pairs = np.frombuffer(edges, np.int64).reshape(-1, 2).T
     rows = folders.rows[np.isin(folders.rows, pairs, kind="table")]
     if not len(rows):
         return rows, rows

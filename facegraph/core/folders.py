@@ -142,9 +142,12 @@ class Folders:
             yield folders, sizes, self.rows[places[np.arange(most) < sizes[:, None]]]
             start = stop
 
+    def bar(self, title: str, images: int) -> tqdm:
+        return tqdm(total=images, desc=title, unit="img", leave=False, disable=not self.progress)
+
     def batches(self, title: str = "Scoring") -> Iterator[Batch]:
         """Every usable image once, folders of similar size together."""
-        with tqdm(total=len(self.rows), desc=title, unit="img", disable=not self.progress) as bar:
+        with self.bar(title, len(self.rows)) as bar:
             for folders, sizes, rows in self._plan():
                 real = np.arange(sizes[0]) < sizes[:, None]
                 padded = np.full(real.shape, rows[0])

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from tqdm.auto import tqdm
 
 from facegraph.core import default
 from facegraph.core.default.matching import Gallery
@@ -75,7 +74,7 @@ def reconcile(
     unsure = (p > SUGGEST) & (into[own] != into[other]) & (kept[own] + kept[other] > 2)
     twin[own[unsure]] = other[unsure]
 
-    with tqdm(total=len(removed), desc="Moving", unit="img", disable=not folders.progress) as bar:
+    with folders.bar("Moving", len(removed)) as bar:
         for start in range(0, len(removed), folders.chunk):
             rows = removed[start : start + folders.chunk]
             z = centres.space.project(folders.load(rows))[0]

@@ -48,6 +48,7 @@ class Noise:
     garbage: float = 0.1  # share of folders that hold only junk, of one kind each
     # The rest is what the web adds.
     spread: float = 0.0  # each folder scales its noise by a factor within 1 +- spread
+    affected: float = 1.0  # share of folders with that much noise; the others are nearly clean
     grouped: float = 0.0  # share of the wrong faces that come as one to three people's groups
     lookalikes: float = 0.0  # chance that such a group is one of the owner's look-alikes
     rival: float = 0.6  # a wrong person's most images in a folder, over the owner's
@@ -142,6 +143,8 @@ def simulate(
     filed, wanted = [], []  # per folder: its rows, and how many wrong ones it still needs
     for person in owners:
         own = min(rate * (1 + noise.spread * rng.uniform(-1, 1)), max(rate, 0.8))
+        if noise.affected < 1 and rng.random() > noise.affected:
+            own *= 0.1 * rng.random() ** 8
         count = max(2, round(len(pool.members[person]) * (1 - own)))
         if noise.signals:
             count = min(count, int(rng.integers(noise.signals[0], noise.signals[1] + 1)))

@@ -64,7 +64,9 @@ def calibrate(
     weight /= weight.sum()
     mean = (weight * x).sum(0)
     centred = (x - mean) * weight.sqrt()
-    variance, directions = torch.linalg.eigh(centred.T @ centred)
+    variance, directions = torch.linalg.eigh(
+        centred.T @ centred + 1e-12 * mean.new_ones(len(mean)).diag()
+    )
     variance, directions = variance[-WIDTH:].clamp(0), directions[:, -WIDTH:]
     # Whiten less where there are few people: their own differences would be flattened.
     typical = (variance.sqrt().sum() ** -2 * variance.sum() ** 2).clamp(1e-9)

@@ -19,10 +19,22 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 def random_noise(rng: np.random.Generator) -> Noise:
     """Any rate from none to 80%, in any mixture."""
-    if rng.random() < 0.45:
+    kind = rng.random()
+    if kind < 0.14:  # a clean set with a few bad folders, where the set's context misleads
+        noise = Noise(
+            outliers=rng.uniform(0.1, 0.55),
+            flips=rng.choice([0, 0.05]),
+            garbage=rng.choice([0, 0.02]),
+            spread=rng.random(),
+            affected=_log_uniform(rng, 0.03, 0.4),
+            grouped=rng.choice([0.5, 1, 1]),
+            lookalikes=0.5 * rng.random(),
+            rival=rng.choice([0.6, 1]),
+        )
+    elif kind < 0.55:
         noise = SCENARIOS[rng.choice(list(SCENARIOS), p=[0.15, 0.35, 0.2, 0.15, 0.15])]
     else:
-        rate = rng.uniform(0.05, 0.8) if rng.random() < 0.7 else _log_uniform(rng, 0.005, 0.15)
+        rate = rng.uniform(0.05, 0.8) if rng.random() < 0.7 else _log_uniform(rng, 0.003, 0.15)
         flips = rng.choice([0, rng.random()], p=[0.25, 0.75])
         least = int(rng.integers(1, 9))
         noise = Noise(
@@ -73,6 +85,8 @@ class Episodes:
         i = int(rng.choice(len(self.pools), p=self.odds))
         pool, noise = self.pools[i], random_noise(rng)
         folders = round(_log_uniform(rng, *((1, 12) if rng.random() < 0.25 else (12, 220))))
+        if rng.random() < 0.07:
+            return simulate(self._ideal(max(2, folders // 2)), noise, seed=rng), None
         if rng.random() < 0.04:  # no real person here has a thousand photos
             x = self.populations[i].draw(12, round(_log_uniform(rng, 100, 1000)), self.noise)
             pool = Pool(x.flatten(0, 1).numpy(), np.arange(12).repeat(x.shape[1]))
@@ -83,6 +97,16 @@ class Episodes:
             known = self.populations[i]  # and some kinds of junk are new to it
             return case, known._replace(junk=known.junk[rng.random(len(known.junk)) < 0.85])
         return replace(case, embeddings=self._embed(i, case).numpy()), None
+
+    def _ideal(self, folders: int) -> Pool:
+        """People as round clouds, and junk with no structure: here no photo is a hard one."""
+        rng = self.rng
+        width, images = round(_log_uniform(rng, 16, 300)), round(_log_uniform(rng, 4, 40))
+        person = np.r_[np.arange(2 * folders + 1).repeat(images), [-1] * 200]
+        centres = rng.standard_normal((2 * folders + 2, width))
+        centres[-1] *= rng.uniform(0, 0.1)
+        scatter = _log_uniform(rng, 0.1, 0.3 * width**0.35)
+        return Pool(centres[person] + scatter * rng.standard_normal((len(person), width)), person)
 
     def _harden(self, i: int, case: Case) -> Tensor:
         """The case's images as a harder data set would have them."""

@@ -44,7 +44,9 @@ class Default(nn.Module):
         logit = torch.full((len(folders.codes),), -torch.inf, device=device)
         pooled = torch.zeros(len(folders), 2 * HIDDEN + 3, device=device)
         contested = torch.zeros(len(folders.codes), dtype=torch.bool, device=device)
-        unsettled, memory = [], []
+        # The doubtful rows and their features. Only the part that gets written takes memory.
+        queue = torch.empty(len(folders.rows), dtype=torch.int64, device=device)
+        memory, end = torch.empty(len(queue), HIDDEN, dtype=torch.half, device=device), 0
         for batch in folders.batches():
             at, rows = (torch.from_numpy(a).to(device) for a in (batch.folders, batch.rows))
             g = Graphs(batch, space, centres.total[at])
@@ -57,8 +59,8 @@ class Default(nn.Module):
             logit[rows] = state.logit[batch.mask][:, 0]
             contested[rows] = (rival | (state.p > 0.5))[batch.mask][:, 0]
             unsure = batch.mask & doubtful(state.logit[..., 0])
-            unsettled.append(rows[unsure[batch.mask]])
-            memory.append(state.h[unsure].half())
+            new = slice(end, end := end + int(unsure.sum()))
+            queue[new], memory[new] = rows[unsure[batch.mask]], state.h[unsure]
 
         sizes = torch.from_numpy(folders.sizes).to(device).clamp(1)[:, None]
         features, garbage = pooled[:, :-3] / sizes, pooled[:, -3] / sizes[:, 0]
@@ -69,9 +71,7 @@ class Default(nn.Module):
             for at in torch.arange(len(folders), device=device).split(step):
                 seen = around(centres.unit(at), at)
                 garbage[at] = self.garbage(garbage[at], features[at], seen, contexts[-1])
-            pairs = zip(
-                torch.cat(unsettled).split(step), torch.cat(memory).split(step), strict=True
-            )
+            pairs = zip(queue[:end].split(step), memory[:end].split(step), strict=True)
             for rows, h in pairs:
                 if len(rows):
                     seen = around(space.project(folders.load(rows.cpu().numpy()))[0], codes[rows])

@@ -20,7 +20,7 @@ from facegraph.core.population import Population
 from facegraph.core.simulate import JUNK, Case, Pool
 from facegraph.core.space import Centres, calibrate
 
-STEPS = 22_000
+STEPS = 20_000
 PERSON = 4.0  # dropping a real person costs this many times as much as keeping a garbage class
 
 
