@@ -22,7 +22,7 @@ dependencies:
   - numpy>=2
   - pandas>=3
   - papermill>=2.6
-  - pillow>=11
+  - pillow>=11.3
   - pyarrow
   - pytest
   - safetensors

@@ -105,6 +105,8 @@ def test_drift_is_judged_by_column(tmp_path, row, column, value, drifted):
     table.to_csv(tmp_path / "new.csv", index=False)
     found = drift.differences(tmp_path / "old.csv", tmp_path / "new.csv", {"f": 3, "seconds": None})
     assert len(list(found)) == drifted
+    found = drift.differences(tmp_path / "old.csv", tmp_path / "new.csv", {}, unstable=[0, 1])
+    assert len(list(found)) == (row == 0 or column == "method")
 
 
 def finished_run(out, profile, files):

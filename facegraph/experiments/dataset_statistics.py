@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from PIL import Image
+from PIL import Image, ImageOps
 
 from facegraph.core.simulate import Case
 from facegraph.experiments import orl, style
@@ -46,7 +46,7 @@ def sample_photos(study: Study, count: int = 3) -> list[np.ndarray]:
             return [np.asarray(load_image(archive.read(name)).image) for name in chosen]
     photos = []
     for i, path in enumerate(rng.choice(orl.paths(), count, replace=False)):
-        wide = Image.fromarray(np.pad(orl.photo(path), 70, constant_values=215))
+        wide = ImageOps.expand(orl.photo(path), 70, 215)
         tilted = wide.rotate((-1) ** i * rng.uniform(8, 16), Image.Resampling.BICUBIC)
         photos.append(np.asarray(tilted.crop((36, 46, 196, 206)).convert("RGB")))
     return photos

@@ -1,6 +1,6 @@
 """Whether regenerated tables still agree with the committed ones."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,13 @@ from facegraph.experiments import record
 DEFAULT = 0.02  # of a column's largest measured value, unless its notebook states a tolerance
 
 
-def differences(old: Path, new: Path, tolerance: Mapping[str, float | None]) -> Iterator[str]:
-    """Text and quoted figures must be equal; a measured number may move within its tolerance."""
+def differences(
+    old: Path, new: Path, tolerance: Mapping[str, float | None], unstable: Sequence[int] = ()
+) -> Iterator[str]:
+    """Text and quoted figures must be equal; a measured number may move within its tolerance.
+
+    In the `unstable` rows only text is compared.
+    """
     if not (old.is_file() and new.is_file()):
         yield "is no longer written" if old.is_file() else "is not committed"
         return
@@ -26,6 +31,7 @@ def differences(old: Path, new: Path, tolerance: Mapping[str, float | None]) -> 
         a, b = (pd.to_numeric(table[column], errors="coerce").astype(float) for table in (was, now))
         limit = tolerance.get(column, DEFAULT * a[measured].abs().max())
         near = True if limit is None else (a - b).abs() <= limit + 1e-9
+        near |= was.index.isin(unstable) & (a.notna() | b.notna())
         for row in was.index[(was[column] != now[column]) & ~(measured & near)]:
             yield f"line {row + 2}, {column}: {was[column][row]!r} became {now[column][row]!r}"
 
@@ -33,14 +39,16 @@ def differences(old: Path, new: Path, tolerance: Mapping[str, float | None]) -> 
 def check(run: Mapping[str, Any], out: Path, committed: Path) -> int:
     """Compare the tables of a run with those in `committed`, and return how many there are."""
     before = record.entries(committed)
-    tables = {}
+    tables: dict[str, Any] = {}
     for name, entry in run["notebooks"].items():
         files = before.get(name, {}).get("files", {}) | entry["files"]
         tables |= {file: facts for file, facts in files.items() if file.endswith(".csv")}
     found = [
         f"{file} {difference}"
         for file, facts in tables.items()
-        for difference in differences(committed / file, out / file, facts["tolerance"])
+        for difference in differences(
+            committed / file, out / file, facts["tolerance"], facts.get("unstable", ())
+        )
     ]
     if found:
         print(*found, sep="\n")

@@ -109,8 +109,8 @@ def _junk(kind: str, number: int, rng: np.random.Generator) -> Image.Image:
     if kind == "tiny":
         return _shrunk(source, int(rng.integers(4, 7)))
     if kind == "background":
-        left, top = rng.choice([0, 76]), rng.integers(0, 76)
-        patch = source.crop((left, top, left + 36, top + 36)).rotate(90 * rng.integers(4))
+        left, top = int(rng.choice([0, 76])), int(rng.integers(0, 76))
+        patch = source.crop((left, top, left + 36, top + 36)).rotate(90 * int(rng.integers(4)))
         return patch.resize((112, 112), Image.Resampling.BICUBIC)
     picture = Image.new("L", (112, 112), int(rng.integers(150, 256)))
     pen = ImageDraw.Draw(picture)
@@ -118,5 +118,6 @@ def _junk(kind: str, number: int, rng: np.random.Generator) -> Image.Image:
     pen.ellipse((x - 8, 4, 120 - x, 110), int(rng.integers(110, 256)), outline=0, width=3)
     for centre in (56 - x, 56 + x):
         pen.circle((centre, y), eye, fill=0)
-    pen.arc((56 - mouth, 66, 56 + mouth, 94), *rng.permutation([0, 180]), fill=0, width=3)
+    start, end = rng.permutation([0, 180])  # a smile or a frown
+    pen.arc((56 - mouth, 66, 56 + mouth, 94), start, end, fill=0, width=3)
     return picture

@@ -7,7 +7,7 @@ from typing import Any
 
 from facegraph.errors import FaceGraphError
 
-COMMON = {"profile": "demo", "data": "", "out": "", "cache": "", "seed": 0, "device": "auto"}
+COMMON: dict[str, Any] = dict(profile="demo", data="", out="", cache="", seed=0, device="auto")
 INJECTED = "# Parameters\n"  # how papermill starts the cell that holds its overrides
 
 

@@ -55,7 +55,8 @@ def publish(
 
     Figures with faces are stored only for the demo, whose faces are free to use.
     """
-    demo, contents, entries = run["profile"] == "demo", {}, {}
+    demo, entries = run["profile"] == "demo", {}
+    contents: dict[Path, bytes] = {}
     for name, entry in run["notebooks"].items():
         files = {file: f for file, f in entry["files"].items() if demo or not f.get("faces")}
         entries[name] = entry | {"files": files}

@@ -46,14 +46,13 @@ def misfile(study: Study) -> Example:
     for path, face in zip(paths, faces, strict=True):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         face.save(folder / path, quality=92)
+    thumbnails = [face.convert("L").resize((16, 16), Image.Resampling.BOX) for face in faces]
     np.savez(
         file := folder.with_suffix(".npz"),
         embeddings=case.embeddings[order],
         labels=table.label.to_numpy(str),
         paths=paths.to_numpy(str),
-        fingerprints=[
-            np.ravel(f.convert("L").resize((16, 16), Image.Resampling.BOX)) for f in faces
-        ],
+        fingerprints=np.array(thumbnails).reshape(len(faces), -1),
     )
     return Example(folder, table[["label", "person"]].assign(path=paths), file)
 

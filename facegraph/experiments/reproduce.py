@@ -16,12 +16,13 @@ import papermill
 from ipykernel.kernelspec import KERNEL_NAME
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
-from nbclient.exceptions import DeadKernelError
+from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
 from facegraph.errors import FaceGraphError
 from facegraph.experiments import parameters, record
 from facegraph.formats.dataset import is_inside
 
+DEMO_CELL_SECONDS = 1800  # far beyond any toy computation: such a cell has hung
 _PACKAGE = Path(__file__).parents[1]
 _SHIPPED = _PACKAGE / "notebooks"  # in a wheel; a checkout keeps them beside the package
 NOTEBOOKS = _SHIPPED if _SHIPPED.is_dir() else _PACKAGE.parent / "notebooks"
@@ -61,7 +62,7 @@ def _overrides(texts: Sequence[str], defaults: dict[str, Any]) -> dict[str, Any]
     return values
 
 
-def execute(notebook: Path, executed: Path, values: dict[str, Any], float32: bool = False) -> None:
+def execute(notebook: Path, executed: Path, values: dict[str, Any], demo: bool = False) -> None:
     """Run one notebook in this very interpreter, whatever `python3` kernel the user has."""
     with TemporaryDirectory() as private:
 
@@ -72,7 +73,7 @@ def execute(notebook: Path, executed: Path, values: dict[str, Any], float32: boo
                     self.transport, self.ip = "ipc", f"{private}/kernel"
                 # A notebook draws inline, whichever backend the user has chosen for scripts.
                 env = {name: v for name, v in os.environ.items() if name != "MPLBACKEND"}
-                env |= {"FACEGRAPH_FLOAT32": "1"} if float32 else {}
+                env |= {"FACEGRAPH_FLOAT32": "1"} if demo else {}
                 # Cells' errors reach the notebook; the kernel's own log is only shutdown noise.
                 await super().start_kernel(**options | {"env": env, "stderr": DEVNULL})
 
@@ -82,6 +83,7 @@ def execute(notebook: Path, executed: Path, values: dict[str, Any], float32: boo
             kernel_name=KERNEL_NAME,
             kernel_manager_class=OwnKernel,
             start_timeout=300,
+            execution_timeout=DEMO_CELL_SECONDS if demo else None,
             progress_bar=False,
         )
 
@@ -128,9 +130,11 @@ def reproduce(
             start, error = time.perf_counter(), ""
             try:
                 given = {name: value for name, value in values.items() if name in own}
-                execute(notebook, out / notebook.name, given, float32=profile == "demo")
+                execute(notebook, out / notebook.name, given, demo=profile == "demo")
             except papermill.PapermillExecutionError as failure:
                 error = " ".join(f"{failure.ename}: {failure.evalue}".split()).rstrip(":")
+            except CellTimeoutError:
+                error = f"a cell ran for over {DEMO_CELL_SECONDS} s"
             except DeadKernelError:
                 error = "the kernel died, which usually means too little memory"
             notes = record.notes_path(out, notebook.stem)

@@ -45,7 +45,9 @@ class Study:
             os.environ["FACEGRAPH_FLOAT32"] = "1"
         self.name = name
         self.settings = settings = parameters.COMMON | parameters.read(namespace)
-        self.profile, self.seed, self.device = (settings[k] for k in ("profile", "seed", "device"))
+        self.profile: str = settings["profile"]
+        self.seed: int = settings["seed"]
+        self.device: str = settings["device"]
         self.embedder: str = settings.get("embedder", "sface")
         self.demo = self.profile == "demo"
         self.dataset = self.pick("dataset", demo="orl", full="celeba")  # what experiments run on
@@ -128,7 +130,7 @@ class Study:
                 continue
             with ZipFile(self.data.root / "faces" / f"{name}.zip") as archive:
                 for row, path in zip(rows, paths, strict=True):
-                    faces[row] = Image.open(archive.open(path)).convert("RGB")
+                    faces[row] = np.asarray(Image.open(archive.open(path)).convert("RGB"))
         return faces
 
     # Cache
@@ -188,6 +190,7 @@ class Study:
         name: str,
         *,
         tolerance: Mapping[str, float | None] | None = None,
+        unstable: Sequence[bool] = (),
         decimals: int = 2,
         missing: str = "",
     ) -> None:
@@ -195,7 +198,9 @@ class Study:
 
         `tolerance` gives, by column, how far a measured value may drift between machines, in the
         column's own units; None exempts a column, such as one of times. See drift.py for the
-        default. `missing` is shown for empty cells, which stay empty in the CSV.
+        default. `unstable` marks rows whose numbers mean nothing at this size, such as the rates of a
+        method that keeps three images, and are not compared.
+        `missing` is shown for empty cells, which stay empty in the CSV.
         """
         if "source" not in table or not table.source.isin(["paper", "measured"]).all():
             raise FaceGraphError(f"{name} needs a source column, each row 'paper' or 'measured'")
@@ -208,7 +213,12 @@ class Study:
             table.to_csv(file, index=False, lineterminator="\n")
         with atomic(self.out / f"{name}.md") as file:
             file.write_text(text + "\n", "utf-8")
-        self._wrote(name, ["csv", "md"], tolerance=dict(tolerance or {}))
+        self._wrote(
+            name,
+            ["csv", "md"],
+            tolerance=dict(tolerance or {}),
+            unstable=np.flatnonzero(unstable).tolist(),
+        )
         display.display(display.Markdown(text))
 
     def finish(self) -> None:

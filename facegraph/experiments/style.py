@@ -1,7 +1,7 @@
 """The one look of every figure, and faces drawn with a verdict that needs no colour to read."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -116,7 +116,8 @@ def mark_legend(
 ) -> None:
     """Explain the marks under a figure."""
     handles = [_badge(mark, [], []) for mark in marks]
-    figure.legend(handles=handles, loc=f"outside lower {side}", ncols=columns, handletextpad=0.1)
+    place: Any = f"outside lower {side}"
+    figure.legend(handles=handles, loc=place, ncols=columns, handletextpad=0.1)
 
 
 def face_at(

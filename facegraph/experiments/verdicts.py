@@ -1,11 +1,12 @@
 """Cleansing a notebook's data with the default, or with a method of the paper."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from facegraph import reasons
 from facegraph.core.cleanse import cleanse
-from facegraph.core.folders import Method
 from facegraph.experiments.study import Study
 from facegraph.experiments.trained import trained
 
@@ -19,7 +20,7 @@ def decide(study: Study, embeddings: np.ndarray, labels: pd.Series, title: str) 
     The paper's methods ship fitted to SFace. For another embedder they are fitted here, once.
     """
     name = _NAMES[title]
-    method: str | Method = name
+    method: Any = name
     if title != DEFAULT and study.embedder != "sface":
         pool, cache = study.pool("train")[0], study.cache_root / "methods"
         method = trained(name, pool, cache=cache, embedder=study.embedder, device=study.device)
