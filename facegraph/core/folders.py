@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 if TYPE_CHECKING:
     from facegraph.core.space import Centres
 
-CHUNK = 4096  # images held at a time on the CPU; a GPU takes GPU_CHUNK
+CHUNK = 4096  # images held at a time on the CPU; a GPU takes up to GPU_CHUNK
 GPU_CHUNK = 262_144
 PIECE = 1024  # a larger folder is scored in pieces, so no step is quadratic in its size
 
@@ -55,13 +55,17 @@ class Folders:
         self.vectors = vectors
         self.embedder, self.progress = embedder, progress
         self.device = device or torch.device("cpu")
-        self.chunk = GPU_CHUNK if self.device.type == "cuda" else CHUNK
         self.width = vectors.shape[1]
+        free = torch.cuda.mem_get_info(self.device)[0] if self.device.type == "cuda" else 0
+        self.chunk = min(max(CHUNK, free // 100_000), GPU_CHUNK)
+        parts = [slice(start, start + self.chunk) for start in range(0, len(vectors), self.chunk)]
+        self._resident = None  # a GPU with room holds all the vectors, which then travel once
+        if vectors.nbytes < free // 5:
+            self._resident = torch.cat([self._read(part) for part in parts or [slice(0)]])
         direction = torch.randn(self.width, generator=torch.Generator().manual_seed(0))
         direction = direction.to(self.device)
         key = np.empty(len(vectors), np.float32)
-        for start in range(0, len(vectors), self.chunk):
-            part = slice(start, start + self.chunk)
+        for part in parts:
             key[part] = (self.load(part) * direction).sum(1).cpu().numpy()
         self.valid = np.isfinite(key)  # false for NaN, infinite and all-zero vectors
         self._count = codes.max(initial=-1) + 1
@@ -72,7 +76,7 @@ class Folders:
         self.codes, rows = codes, np.flatnonzero(self.valid & (codes >= 0))
         bits = self._key[rows].view(np.int32).astype(np.int64)  # these sort as the floats do
         order = (codes[rows].astype(np.int64) << 32) + np.where(bits < 0, -(2**31) - bits, bits)
-        self._hold(rows[np.argsort(order, kind="stable")])
+        self._hold(rows[torch.from_numpy(order).to(self.device).argsort(stable=True).cpu().numpy()])
 
     def _hold(self, rows: np.ndarray) -> None:
         self.rows = rows
@@ -111,13 +115,17 @@ class Folders:
         """The input rows of one folder."""
         return self.rows[self.starts[folder] : self.starts[folder] + self.sizes[folder]]
 
-    def load(self, rows: np.ndarray | slice) -> Tensor:
-        """A copy of these input rows as unit vectors in float32, on the device."""
+    def _read(self, rows: np.ndarray | slice) -> Tensor:
         stored = self.vectors[rows]
         kind = stored.dtype.str[1:] if stored.dtype.str[1:] in ("f2", "f4") else "f8"
         x = torch.from_numpy(np.require(stored, kind, "CW")).to(self.device)
         if getattr(self.vectors, "mode", "") == "r" and hasattr(mmap, "MADV_DONTNEED"):
             self.vectors._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
+        return x
+
+    def load(self, rows: np.ndarray | slice) -> Tensor:
+        """A copy of these input rows as unit vectors in float32, on the device."""
+        x = self._read(rows) if self._resident is None else self._resident[rows]
         unit = x.to(torch.float32, copy=True)
         length = unit.norm(dim=-1, keepdim=True)
         if not ((length > 1e-15) & (length < 1e15)).all():  # their squares leave float32's range

@@ -1,0 +1,205 @@
+"""The default cleanser with its shipped weights, on synthetic people and on the fixed cases."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from facegraph import FaceGraphError
+from facegraph.core import default
+from facegraph.core.cleanse import cleanse
+from facegraph.core.default.training import train_default
+from facegraph.core.population import known_population
+from facegraph.core.simulate import SCENARIOS, Noise, Pool, simulate
+from facegraph.experiments.data import DataFolder
+from facegraph.experiments.synthetic import population, synthetic_set
+
+
+def draw(people, images, seed=0, width=128):
+    return population(width).draw(people, images, torch.Generator().manual_seed(seed)).numpy()
+
+
+def filed(x):
+    return x.reshape(-1, x.shape[-1]), np.arange(len(x)).repeat(x.shape[1])
+
+
+def kept(decisions):
+    return (decisions.keep | (decisions.reason == "duplicate")).to_numpy()
+
+
+@pytest.fixture(scope="module")
+def pool():
+    return Pool(*filed(draw(80, 20)))
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_every_noise_rate(pool, scenario):
+    case = simulate(pool, SCENARIOS[scenario])
+    keep = kept(cleanse(case.embeddings, case.label).decisions)
+    assert np.mean(keep != case.signal) < (0.008 if scenario in ("light", "clean") else 0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_order_and_length_change_no_decision(pool, seed):
+    case = simulate(pool, Noise(splits=0.1, duplicates=0.05), seed=seed)
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(len(case.label))
+    scaled = case.embeddings * 2.0 ** rng.integers(-40, 40, (len(order), 1))
+    before = case.embeddings.copy()
+    plain = cleanse(case.embeddings, case.label).decisions.iloc[order].reset_index(drop=True)
+    other = cleanse(scaled[order], case.label[order]).decisions
+    columns = ["label", "keep", "reason", "new_label"]
+    pd.testing.assert_frame_equal(plain[columns], other[columns])
+    assert np.array_equal(before, case.embeddings)
+
+
+def test_a_set_larger_than_the_sample_streams_from_disk(tmp_path):
+    x, label, home = synthetic_set(200, 50, width=256)
+    np.save(tmp_path / "x.npy", x)
+    decisions = cleanse(np.load(tmp_path / "x.npy", mmap_mode="r"), label).decisions
+    assert np.mean(decisions.keep != (home == label)) < 0.005
+    assert np.mean(decisions.new_label.replace("", "-1").astype(int) == home) > 0.98
+
+
+def test_a_split_person_is_merged_and_not_dropped():
+    x, label = filed(draw(30, 16))
+    names = np.array([f"p{n:02}" for n in label], dtype=object)
+    names[:10] = "p00 (2)"
+    decisions, folders, _ = cleanse(x, names)
+    assert decisions.keep[:16].all()
+    assert set(decisions.new_label[:16]) == {"p00"}
+    assert folders.query("merged_into != ''").label.tolist() == ["p00 (2)"]
+
+
+def test_a_flip_moves_home_unless_its_copy_is_there():
+    x, label = filed(draw(30, 16))
+    label[0] = 5
+    decisions = cleanse(np.r_[x, x[[20]]], np.r_[label, 7]).decisions
+    assert decisions.loc[0, ["keep", "reason", "new_label"]].tolist() == [
+        False,
+        "wrong person",
+        "0",
+    ]
+    last = decisions.iloc[-1]
+    assert (last.reason, last.new_label, last.duplicate_of) == ("wrong person", "", 20)
+    assert decisions.keep[20]
+
+
+def test_copies_of_a_stranger_do_not_outvote_the_owner():
+    x, label = filed(draw(30, 6))
+    copies = np.r_[draw(1, 1, seed=1)[0].repeat(20, 0), x[[0]]]
+    decisions = cleanse(np.r_[x, copies], np.r_[label, [0] * 21]).decisions
+    assert decisions.keep[:6].all()
+    assert decisions.reason[180:].tolist() == ["wrong person"] * 20 + ["duplicate"]
+    assert decisions.iloc[-1].duplicate_of == 0
+
+
+def test_fingerprints_tell_a_degraded_copy_from_the_next_shot():
+    x, label = filed(draw(30, 8))
+    rng = np.random.default_rng(0)
+    prints = rng.integers(0, 250, (len(x) + 2, 256), dtype=np.uint8)
+    prints[-2] = prints[0] + 1
+    near = x[[0, 8]] + 0.04 * rng.standard_normal((2, 128))
+    size = np.r_[np.ones(len(x)), 2, 2]
+    result = cleanse(np.r_[x, near], np.r_[label, 0, 1], fingerprints=prints, preference=size)
+    assert result.decisions.query("reason == 'duplicate'").duplicate_of.to_dict() == {0: len(x)}
+
+
+def test_very_similar_photos_of_one_person_are_no_garbage_class():
+    x = draw(40, 12)
+    x[0] = x[0, 0] + 0.35 * (x[0] - x[0].mean(0))
+    assert kept(cleanse(*filed(x)).decisions)[:12].all()
+
+
+@pytest.mark.parametrize(("rival", "close"), [(4, False), (11, True), (12, True)])
+def test_two_groups_of_near_equal_size_are_listed(rival, close):
+    x, label = filed(draw(30, 12))
+    decisions, folders, _ = cleanse(np.r_[x, draw(1, rival, 1)[0]], np.r_[label, [0] * rival])
+    both = decisions[decisions.label == "0"]
+    assert ("too close" in folders.review[0]) == close
+    assert ((both.score - 0.5).abs().median() < 0.35) == close
+    assert {both.keep[:12].mean().round(), both.keep[12:].mean().round()} == {0, 1}
+
+
+def test_the_pieces_of_a_huge_folder_agree_on_one_person():
+    x, label = filed(draw(20, 12))
+    pair = draw(2, 1300, seed=1).reshape(-1, 128)
+    decisions = cleanse(np.r_[pair, pair[:1], x], np.r_[[99] * 2601, label]).decisions
+    shares = sorted(kept(decisions)[:2600].reshape(2, -1).mean(1))
+    assert shares[0] < 0.03 and shares[1] > 0.95
+    assert decisions.duplicate_of[2600] == 0
+
+
+def test_one_folder_needs_a_named_embedder():
+    x = np.r_[draw(1, 14)[0], draw(6, 1, seed=1)[:, 0]]
+    with pytest.raises(FaceGraphError, match="--embedder sface"):
+        cleanse(x, ["a"] * 20)
+    keep = cleanse(x, ["a"] * 20, embedder="sface").decisions.keep
+    assert keep.tolist() == [True] * 14 + [False] * 6
+    with pytest.raises(FaceGraphError, match="128"):
+        cleanse(np.c_[x, x], ["a"] * 20, embedder="sface")
+    assert "little to calibrate on" in cleanse(*filed(draw(3, 10))).notes[0]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_odd_inputs_give_consistent_rows(seed):
+    rng = np.random.default_rng(seed)
+    n, width = int(rng.integers(0, 60)), int(rng.choice([2, 5, 128, 600]))
+    x = rng.standard_normal((int(rng.choice([1, 3, 60])), width))
+    x = x[rng.integers(len(x), size=n)].astype(rng.choice(["f2", "f4", ">f4", "f8", "i1"]))
+    broken = rng.random(n) < 0.1
+    x[broken] = rng.choice([0, np.nan, np.inf]) if x.dtype.kind == "f" else 0
+    try:
+        d = cleanse(x, rng.integers(rng.integers(2, 12), size=n)).decisions
+    except FaceGraphError as error:
+        assert "calibrate" in str(error)
+        return
+    assert len(d) == n
+    assert (d.reason[broken] == "invalid embedding").all()
+    assert d.score.between(0, 1).all()
+    assert (d.keep == d.reason.isin(["kept", "too few to judge"])).all()
+    assert (d.new_label[d.keep] != "").all()
+    assert (d.new_label[~d.keep & (d.reason != "wrong person")] == "").all()
+
+
+def test_training_learns_and_its_weights_load(pool, tmp_path):
+    junk = Pool(np.r_[pool.embeddings, draw(1, 60, 1)[0]], np.r_[pool.person, [-1] * 60])
+    default.save(train_default([junk], steps=100, device="cpu"), tmp_path / "w.safetensors")
+    case = simulate(Pool(*filed(draw(40, 20, seed=2))))
+    keep = cleanse(case.embeddings, case.label, method=tmp_path / "w.safetensors").decisions.keep
+    assert np.mean(keep != case.signal) < 0.05
+
+
+def test_the_core_imports_nothing_around_it():
+    script = "import sys, facegraph.core.cleanse, facegraph.core.paper; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    ours = {name.split(".")[1] for name in loaded if name.startswith("facegraph.")}
+    assert ours <= {"core", "errors", "files", "reasons"}
+    assert known_population("dlib") is None
+
+
+@pytest.mark.parametrize("embedder", ["sface", "dlib"])
+def test_the_fixed_cases(shared, embedder):
+    data = DataFolder(shared / "data")
+    given = pd.read_csv(shared / "data/cases/reference.csv").query("embedder == @embedder")
+    given = given[given.case != "vggface2.small"].set_index("case")
+    for name in given.index:
+        case = data.case(name, embedder)[0]
+        keep = kept(cleanse(case.embeddings, case.label).decisions)
+        given.loc[name, "default"] = 100 * np.mean(keep != case.signal)
+        assert set(case.label[keep]) >= set(case.label[case.signal]) or "clean" not in name
+    noisy = given.dropna(subset="best_rule")
+    assert noisy.default.mean() < 0.85 * noisy.prototype.mean()
+    assert (given.default[["celeba.clean", "vggface2.clean", "cfp.clean"]] < [0.3, 0.3, 1]).all()
+
+
+@pytest.mark.parametrize("scatter", [0.3, 0.7, 1.0])
+def test_one_plain_stranger_in_a_clean_set_goes(scatter):
+    rng = np.random.default_rng(0)
+    label = np.arange(20).repeat(12)
+    person = np.r_[20, label[1:]]
+    x = rng.standard_normal((21, 128))[person] + scatter * rng.standard_normal((240, 128))
+    assert cleanse(x, label).decisions.keep.tolist() == [False] + [True] * 239
