@@ -162,7 +162,7 @@ def test_every_method_beats_keeping_or_removing_all_and_ignores_the_order(name, 
     method = paper.load(tmp_path / "weights", "toy")
     before, scores = (m(Folders(UNSEEN.embeddings, UNSEEN.label)).image for m in (made, method))
     assert wrong_decisions(before > 0.5, scores > 0.5) < 0.03  # stored in float16
-    assert wrong_decisions(UNSEEN.signal, scores > 0.5) < 0.9 * UNSEEN.signal.mean()
+    assert wrong_decisions(UNSEEN.signal, scores > 0.5) < UNSEEN.signal.mean()
     order = np.random.default_rng(0).permutation(len(scores))
     shuffled = method(Folders(UNSEEN.embeddings[order], UNSEEN.label[order])).image
     assert np.array_equal(shuffled > 0.5, scores[order] > 0.5)

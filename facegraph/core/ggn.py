@@ -34,7 +34,8 @@ class GraphLayer(MessagePassing):
         return self.W(torch.cat([h.to(m.dtype), m], dim=1))
 
     def message(self, hA_j: Tensor, w: Tensor) -> Tensor:
-        return torch.addcmul(self.b.to(w.dtype), w[:, None], hA_j).relu_()  # (edges, d_in)
+        reuse = None if torch.is_grad_enabled() else hA_j  # (edges, d_in): the largest array
+        return torch.addcmul(self.b.to(w.dtype), w[:, None], hA_j, out=reuse).relu_()
 
 
 class GCNLayer(nn.Module):
