@@ -198,9 +198,8 @@ class Study:
 
         `tolerance` gives, by column, how far a measured value may drift between machines, in the
         column's own units; None exempts a column, such as one of times. See drift.py for the
-        default. `unstable` marks rows whose numbers mean nothing at this size, such as the rates of a
-        method that keeps three images, and are not compared.
-        `missing` is shown for empty cells, which stay empty in the CSV.
+        default. `unstable` marks rows whose numbers are not compared, such as the rates of a toy
+        model that keeps three images. `missing` is shown for empty cells, but not in the CSV.
         """
         if "source" not in table or not table.source.isin(["paper", "measured"]).all():
             raise FaceGraphError(f"{name} needs a source column, each row 'paper' or 'measured'")
