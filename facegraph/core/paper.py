@@ -1,9 +1,9 @@
 """The ten methods of the paper's Table 2 by name: fit one, save it, load it."""
 
 import hashlib
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -44,7 +44,8 @@ def _mean_vector(folders: Folders) -> np.ndarray:
     return folders.load(folders.rows[:: 1 + len(folders.rows) // 4096]).mean(0).cpu().numpy()
 
 
-class Fitted(NamedTuple):
+@dataclass(frozen=True)
+class Fitted:
     """A network or a rule, and the vectors that it was fitted to. It is a `Method`."""
 
     model: FaceGraph | Rule

@@ -106,12 +106,16 @@ def beside_the_paper(measured: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([measured, QUOTED], ignore_index=True)
 
 
-def tolerance(table: pd.DataFrame) -> dict[str, float | None]:
-    """How far each column may move when toy training is rerun on another CPU. Shares of the kept
-    images are exempt: a toy GCN keeps so few that one image swings them.
+def drift(study: Study, table: pd.DataFrame, points: float) -> dict[str, Any]:
+    """For `Study.table`: how far the numbers may move when training is rerun on another CPU.
+
+    A toy GCN or GraphSAGE keeps so few images that one of them swings its row.
     """
-    free = [name for name in table if name.split()[0] in ("F", "SR", "useful")]
-    return dict.fromkeys(table.columns[2:], 15.0) | {"kept": 80, "images": 0} | dict.fromkeys(free)
+    shares = dict.fromkeys([c for c in table if c.split()[0] in ("F", "SR", "useful")], 3 * points)
+    return {
+        "tolerance": dict.fromkeys(table.columns[2:], points) | shares | {"kept": 30, "images": 0},
+        "unstable": table.method.isin(["GCN", "GraphSAGE"]) & study.demo,
+    }
 
 
 def sweep(study: Study, pool: Pool, methods: Methods, rates: Sequence[float]) -> pd.DataFrame:

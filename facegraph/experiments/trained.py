@@ -56,7 +56,7 @@ def trained(
             pd.DataFrame(fitted.history).to_parquet(partial)
         paper.save(fitted, file)
         checkpoint.unlink(missing_ok=True)
-    return paper.load(file, embedder)._replace(history=pd.read_parquet(log).to_dict("records"))
+    return replace(paper.load(file, embedder), history=pd.read_parquet(log).to_dict("records"))
 
 
 def table_2_methods(

@@ -267,7 +267,7 @@ def sliders(lab: Lab, person: int, noise: float) -> "Widget":
 
     def redraw(_: object = None) -> None:
         figure = plot_result(lab, lab.folder(person, share.value, k.value), threshold.value)
-        figure.savefig(drawn := BytesIO(), format="jpeg", dpi=125)
+        figure.savefig(drawn := BytesIO(), format="jpeg", dpi=125, bbox_inches="tight")
         plt.close(figure)
         picture.value = drawn.getvalue()
 
