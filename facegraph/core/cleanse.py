@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from pandas.api.extensions import ExtensionArray
 
 from facegraph import reasons
 from facegraph.core import reconcile as across
@@ -21,6 +21,7 @@ from facegraph.errors import FaceGraphError
 LEAST = 3  # different images that a folder needs before it can be judged
 SUSPECT = 0.2  # above this garbage score, a folder is listed for review and takes in no images
 WIDTHS = range(2, 8193)
+CODE = {reason: np.int8(i) for i, reason in enumerate(reasons.ALL)}
 
 
 class Cleansed(NamedTuple):
@@ -79,28 +80,15 @@ def cleanse(
     judged = folders.sizes >= LEAST
     undecided = Scores(np.full(len(codes), 0.5, np.float32), np.zeros(len(folders)))
     scores = scorer(folders) if judged.any() else undecided
-    garbage = np.where(judged, scores.garbage, 0).astype(np.float32)
-
-    code = {reason: np.int8(i) for i, reason in enumerate(reasons.ALL)}
-    reason = np.where(codes < 0, code[reasons.IGNORED], code[reasons.INVALID])
-    rows = folders.rows
-    own = codes[rows]
-    reason[rows] = np.select(
-        [~judged[own], garbage[own] > 0.5, scores.image[rows] > 0.5],
-        [code[reasons.TOO_FEW], code[reasons.GARBAGE], code[reasons.KEPT]],
-        code[reasons.WRONG_PERSON],
-    )
-    keep = (reason == code[reasons.KEPT]) | (reason == code[reasons.TOO_FEW])
-    score = np.zeros(len(codes), np.float32)
-    score[rows] = scores.image[rows] * (1 - garbage[own])
-    score[keep] = score[keep].clip(0.5)
+    scores = scores._replace(garbage=np.where(judged, scores.garbage, 0).astype(np.float32))
+    reason, keep, score = _decide(folders, scores)
     new = np.where(keep, codes, -1)
 
     into, twin = np.arange(len(folders)), np.full(len(folders), -1)
     duplicate_of = np.full(len(codes), -1)
     if reconcile:
-        removed = np.flatnonzero(reason == code[reasons.WRONG_PERSON])
-        sound = keep & (garbage <= SUSPECT)[codes]
+        removed = np.flatnonzero(reason == CODE[reasons.WRONG_PERSON])
+        sound = keep & (scores.garbage <= SUSPECT)[codes]
         into, twin, moved = across.reconcile(folders, names, sound, removed, scores.centres)
         new[keep], new[removed] = into[codes[keep]], moved
         score[copies], reason[copies] = score[originals], reason[originals]
@@ -113,51 +101,66 @@ def cleanse(
         duplicate_of[late], new[late] = firsts, -1
         chained = copies[duplicate_of[originals] >= 0]
         duplicate_of[chained] = duplicate_of[duplicate_of[chained]]
-        reason[np.r_[copies[keep[originals]], late[keep[late]]]] = code[reasons.DUPLICATE]
+        reason[np.r_[copies[keep[originals]], late[keep[late]]]] = CODE[reasons.DUPLICATE]
         keep[late] = False
-
-    def spell(words: ArrayLike, numbers: np.ndarray) -> pd.api.extensions.ExtensionArray:
-        return pd.array(words, dtype="str").take(numbers, allow_fill=True, fill_value="")
 
     decisions = {
         "label": text,
         "keep": keep,
         "score": score,
-        "reason": spell(reasons.ALL, reason),
-        "new_label": spell(names, new),
+        "reason": _spell(reasons.ALL, reason),
+        "new_label": _spell(names, new),
         "duplicate_of": duplicate_of,
     }
-    survivors = np.isin(np.arange(len(folders)), codes[keep | (reason == code[reasons.DUPLICATE])])
-    review = np.select(
-        [
-            garbage > 0.5,
-            judged & ~survivors,
-            judged & (False if scores.close is None else scores.close),
-            garbage > SUSPECT,
-            twin >= 0,
-        ],
-        [
-            "dropped whole as a garbage class",
-            "no image was kept",
-            "two groups are too close in size to call",
-            "may be a garbage class",
-            "may be the same person as " + np.asarray(spell(names, twin), dtype=object),
-        ],
-        "",
-    )
     table = {
         "label": names,
-        "garbage": garbage,
-        "merged_into": spell(names, np.where(into == np.arange(len(into)), -1, into)),
-        "review": pd.array(review, dtype="str"),
+        "garbage": scores.garbage,
+        "merged_into": _spell(names, np.where(into == np.arange(len(into)), -1, into)),
+        "review": _review(folders, scores, _spell(names, twin)),
     }
     notes = []
     if judged.any() and not known and (count := np.count_nonzero(folders.sizes)) < FEW:
-        notes.append(_FEW_FOLDERS.format(count))
+        notes.append(
+            f"Only {count} folders, and no stored statistics for this embedder: there is little to "
+            "calibrate on. Clean more people's folders together, or use SFace and name it with "
+            "--embedder sface."
+        )
     return Cleansed(pd.DataFrame(decisions, copy=False), pd.DataFrame(table), notes)
 
 
-_FEW_FOLDERS = (
-    "Only {} folders, and no stored statistics for this embedder: there is little to calibrate on. "
-    "Clean more people's folders together, or use SFace and name it with --embedder sface."
-)
+def _decide(folders: Folders, scores: Scores) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each input row's reason (as a CODE), whether it is kept, and its score."""
+    rows = folders.rows
+    own, p = folders.codes[rows], scores.image[rows]
+    reason = np.where(folders.codes < 0, CODE[reasons.IGNORED], CODE[reasons.INVALID])
+    reason[rows] = np.select(
+        [(folders.sizes < LEAST)[own], scores.garbage[own] > 0.5, p > 0.5],
+        [CODE[reasons.TOO_FEW], CODE[reasons.GARBAGE], CODE[reasons.KEPT]],
+        CODE[reasons.WRONG_PERSON],
+    )
+    keep = (reason == CODE[reasons.KEPT]) | (reason == CODE[reasons.TOO_FEW])
+    score = np.zeros(len(reason), np.float32)
+    score[rows] = p * (1 - scores.garbage[own])
+    score[keep] = score[keep].clip(0.5)
+    return reason, keep, score
+
+
+def _review(folders: Folders, scores: Scores, twins: ExtensionArray) -> ExtensionArray:
+    """Why a person should look at each folder, or nothing."""
+    judged = folders.sizes >= LEAST
+    accepted = folders.codes[folders.rows[scores.image[folders.rows] > 0.5]]
+    emptied = np.bincount(accepted, minlength=len(folders)) == 0
+    close = False if scores.close is None else scores.close
+    causes = [
+        (scores.garbage > 0.5, "dropped whole as a garbage class"),
+        (judged & emptied, "no image was kept"),
+        (judged & close, "two groups are too close in size to call"),
+        (scores.garbage > SUSPECT, "may be a garbage class"),
+        (twins != "", "may be the same person as " + np.asarray(twins, dtype=object)),
+    ]
+    return pd.array(np.select([c[0] for c in causes], [c[1] for c in causes], ""), dtype="str")
+
+
+def _spell(words: Sequence[str], numbers: np.ndarray) -> ExtensionArray:
+    """The words with these numbers, and empty text for -1."""
+    return pd.array(words, dtype="str").take(numbers, allow_fill=True, fill_value="")

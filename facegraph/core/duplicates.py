@@ -50,7 +50,7 @@ def _near_pairs(folders: Folders, scale: float, within: float) -> Iterator[tuple
         first = (batch.mask.sum(1).cumsum(0) - batch.mask.sum(1))[b[pair]]
         ends = (batch.rows[(first + place).cpu().numpy()] for place in (i[pair], j))
         yield found(*ends, distance[pair, j], usual[pair])
-    for rows in map(folders.members, np.flatnonzero(huge)):
+    for rows in map(folders.members, np.flatnonzero(huge).tolist()):
         x = folders.load(rows)
         cosine, near = Index(x, probes=2).nearest(x, 8)
         i, k = (cosine > limit).nonzero().T

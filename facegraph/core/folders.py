@@ -118,7 +118,7 @@ class Folders:
     def _read(self, rows: np.ndarray | slice) -> Tensor:
         stored = self.vectors[rows]
         kind = stored.dtype.str[1:] if stored.dtype.str[1:] in ("f2", "f4") else "f8"
-        x = torch.from_numpy(np.require(stored, kind, "CW")).to(self.device)
+        x = torch.from_numpy(np.require(stored, kind, ["C", "W"])).to(self.device)
         if getattr(self.vectors, "mode", "") == "r" and hasattr(mmap, "MADV_DONTNEED"):
             self.vectors._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
         return x

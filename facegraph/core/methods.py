@@ -17,4 +17,4 @@ def resolve(method: str | Path | Method, embedder: str | None) -> Method:
         return default.load(Path(method))
     from facegraph.core import paper  # torch-geometric takes seconds to import
 
-    return paper.load(method, embedder)
+    return paper.load(method, embedder)  # type: ignore[return-value]

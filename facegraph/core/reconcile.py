@@ -68,7 +68,7 @@ def reconcile(
     person = connected_components(links, directed=False)[1]
     largest = np.argsort(-kept, kind="stable")
     into = largest[np.unique(person[largest], return_index=True)[1]][person]
-    for folder in np.flatnonzero(into != np.arange(count)):
+    for folder in np.flatnonzero(into != np.arange(count)).tolist():
         if names[into[folder]].startswith(names[folder]):  # "Ada" is wanted, not "Ada (2)"
             into[into == into[folder]] = folder
     unsure = (p > SUGGEST) & (into[own] != into[other]) & (kept[own] + kept[other] > 2)

@@ -43,7 +43,7 @@ def _inverted_index(keys: Tensor, probes: int) -> Any:
     x = _even(keys)
     lists, width = int(2 * len(x) ** 0.5), x.shape[1]
     codes = "Flat" if keys.is_cuda else f"PQ{width // (4 if width > 256 else 2)}x4fs"
-    index = faiss.index_factory(width, f"IVF{lists},{codes}", faiss.METRIC_INNER_PRODUCT)
+    index: Any = faiss.index_factory(width, f"IVF{lists},{codes}", faiss.METRIC_INNER_PRODUCT)
     index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = probes, 5, 1
     if keys.is_cuda:
         index = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), keys.device.index, index)

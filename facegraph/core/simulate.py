@@ -156,8 +156,8 @@ def simulate(
         shares = rng.dirichlet(np.ones(rng.integers(1, 4))) * noise.grouped * wanted[f]
         alike = rng.random() < noise.lookalikes
         others = pool.lookalikes[person] if alike else rng.permutation(outsiders or owners)[:3]
-        others = sorted(rng.permutation(others), key=lambda p: -len(deck.left[p]))
-        for other, share in zip((p for p in others if p != person), shares, strict=False):
+        fullest = sorted(rng.permutation(others), key=lambda p: -len(deck.left[p]))
+        for other, share in zip((p for p in fullest if p != person), shares, strict=False):
             group = deck.deal(other, min(round(share), caps[f], wanted[f]))
             filed[f] += group
             wanted[f] -= len(group)
@@ -165,8 +165,8 @@ def simulate(
     garbage = []
     for _ in range(int(len(owners) * noise.garbage / (1 - noise.garbage) + rng.random())):
         like = rng.integers(len(owners))
-        rows = deck.deal(rng.choice(kinds), len(filed[like]) + wanted[like]) if kinds else []
-        garbage += [rows] if rows else []
+        dealt = deck.deal(rng.choice(kinds), len(filed[like]) + wanted[like]) if kinds else []
+        garbage += [dealt] if dealt else []
 
     sources = deck.mixed(owners), deck.mixed(outsiders), deck.mixed(kinds)
     for f in rng.permutation(len(owners)):
@@ -174,7 +174,7 @@ def simulate(
         junk = rng.binomial(wanted[f] - flips, noise.junk)
         seen = pool.person[filed[f]].tolist()
         for source, count in zip(sources, (flips, wanted[f] - flips - junk, junk), strict=True):
-            refused = []
+            refused: list[int] = []
             while count and source and len(refused) < 200:
                 who = pool.person[row := source.pop()]
                 if who == owners[f] or (who >= 0 and seen.count(who) >= caps[f]):
@@ -185,7 +185,7 @@ def simulate(
                     count -= 1
             source[:0] = refused
 
-    for f in np.flatnonzero(rng.random(len(owners)) < noise.splits):
+    for f in np.flatnonzero(rng.random(len(owners)) < noise.splits).tolist():
         if (pool.person[filed[f]] == owners[f]).sum() >= 6:
             by_person = sorted(filed[f], key=lambda row: pool.person[row])
             filed[f], half = by_person[::2], by_person[1::2]

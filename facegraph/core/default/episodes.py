@@ -95,7 +95,9 @@ class Episodes:
         case = replace(case, embeddings=self._harden(i, case).numpy())
         if len(case.owner) < 2 or rng.random() < (0.4 if len(case.owner) < FEW else 0.15):
             known = self.populations[i]  # and some kinds of junk are new to it
-            return case, known._replace(junk=known.junk[rng.random(len(known.junk)) < 0.85])
+            return case, known._replace(
+                junk=known.junk[(rng.random(len(known.junk)) < 0.85).nonzero()]
+            )
         return replace(case, embeddings=self._embed(i, case).numpy()), None
 
     def _ideal(self, folders: int) -> Pool:
@@ -121,7 +123,8 @@ class Episodes:
             people, who = np.unique(case.person, return_inverse=True)
             look = torch.randn(len(people), x.shape[1], generator=self.noise) @ known.within
             look = known.mean + known.length.mean() * normalize(look)
-            changed = real & (rng.random(len(x)) < rng.uniform(-0.3, 0.4, len(people))[who])
+            share = rng.uniform(-0.3, 0.4, len(people))
+            changed = np.flatnonzero(real & (rng.random(len(x)) < share[who]))
             blend = torch.from_numpy(rng.uniform(0.15, 0.5, (len(people), 1))).float()
             x[changed] = x.lerp(look[who], blend[who])[changed]
         return known.mean + normalize(x - known.mean) * (

@@ -91,9 +91,10 @@ def episode_loss(
         if len(folders) > 30 and rng.random() < 0.2:  # as if it were a sample of a larger set
             suspicion = _add_strangers(centres, suspicion, int(10 ** rng.uniform(2.5, 4.3)))
             chosen = (torch.rand(len(folders), device=device) < 0.6)[reference.folder]
-            reference = Reference(*(part[chosen] for part in reference[:3]), 0.1)
+            z, folder, traits = (part[chosen] for part in reference[:3])
+            reference = Reference(z, folder, traits, 0.1)
         around = Surroundings(reference, centres, suspicion)
-        z = reference.z if reference.coverage == 1 else flat([g.z for g in graphs])
+        z = flat([g.z for g in graphs])
         unsure = (judged & doubtful(logit)).nonzero()[:, 0]
         unsure = unsure[torch.randperm(len(unsure), device=device)[:400]]
         seen_images, seen_folders = around(z[unsure], label[unsure]), around(centres.unit(at), at)
