@@ -10,6 +10,7 @@ dependencies:
   - torchvision
   - pytorch_geometric>=2.6
   - faiss-cpu
+  - libfaiss=*=*openblas*  # the MKL build does not load with MKL 2026
   - beautifulsoup4
   - distributed
   - huggingface_hub

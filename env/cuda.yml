@@ -10,6 +10,7 @@ dependencies:
   - torchvision
   - pytorch_geometric>=2.6
   - faiss-gpu
+  - mkl<2026  # faiss does not load with later ones
   - beautifulsoup4
   - distributed
   - huggingface_hub

@@ -31,7 +31,9 @@ def run(args: Namespace) -> None:
     try:
         from facegraph.experiments import drift, publish, reproduce
     except ModuleNotFoundError as error:
-        raise FaceGraphError(f"no {error.name}: install facegraph's `notebooks` extra") from None
+        raise FaceGraphError(
+            f"cannot import {error.name}: pip install 'facegraph[notebooks]'"
+        ) from None
 
     if args.check or args.publish:
         committed = publish.figures_folder(args.profile)
