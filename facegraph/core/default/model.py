@@ -13,6 +13,9 @@ from facegraph.core.space import SAMPLE, Centres, calibrate
 from facegraph.errors import FaceGraphError
 
 CLOSE = 0.75  # a rejected group of this share of the kept one makes a folder too close to call
+# In a nearly clean set from an unknown embedder, the oddest folder is often a real person. Its
+# garbage logit must then pass this margin, and short of it the folder is kept and reviewed.
+CAUTION = 7.0
 
 
 class Default(nn.Module):
@@ -83,8 +86,14 @@ class Default(nn.Module):
         lead = torch.tanh(6 * (1 - share)).clamp(0.02)
         p = logit.sigmoid_()
         p = torch.where(contested, 0.5 + (p - 0.5) * lead[codes], p)
-        image, junk, close = (t.cpu().numpy() for t in (p, garbage.sigmoid(), share >= CLOSE))
-        return Scores(image, np.where(folders.sizes > 0, junk, 0), close, centres)
+        junk = garbage.sigmoid()
+        if space.junk is None:
+            sound = garbage < 0
+            noise = 1 - kept[sound].sum() / sizes[sound].sum().clamp(1)
+            margin = CAUTION * ((0.15 - noise) / 0.1).clamp(0, 1)
+            junk = torch.maximum((garbage - margin).sigmoid(), junk.clamp(max=0.3))
+        image, dropped, close = (t.cpu().numpy() for t in (p, junk, share >= CLOSE))
+        return Scores(image, np.where(folders.sizes > 0, dropped, 0), close, centres)
 
 
 def _rival_group(g: Graphs, state: State) -> Tensor:

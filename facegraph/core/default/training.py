@@ -1,7 +1,7 @@
 """Training the default cleanser on simulated data sets, one set a step."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -133,12 +133,10 @@ def train_default(
     device: str | torch.device = "auto",
     progress: bool = False,
     garbage_head: bool = True,
-    watch: Callable[[int, Default], None] | None = None,
 ) -> Default:
     """Train on cleanly labelled pools, and return a running average of the weights.
 
     Without `garbage_head`, the images of a garbage class simply have target 0, for an ablation.
-    `watch` is called after each step with the model so far.
     """
     steps, where = steps or STEPS, pick_device(device)
     rng = np.random.default_rng(seed)
@@ -160,6 +158,4 @@ def train_default(
             optimiser.param_groups[0]["lr"] = 3e-3 * min((step + 1) / 50, 1.01 - step / steps)
             optimiser.step()
         follow(list(average.parameters()), list(model.parameters()), step)
-        if watch:
-            watch(step + 1, average)
     return average.cpu()
