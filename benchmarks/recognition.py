@@ -11,6 +11,7 @@ import time
 
 import numpy as np
 import torch
+from peers import best_time, matmul_peak
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -57,10 +58,9 @@ def compare(settings, device, rounds, clock):
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         ours.eval().cosines(0, x[:1])
     flop, traffic = 3 * counter.get_total_flops(), 4 * sum(outputs)
-    square = torch.randn(2048, 2048, device=device, dtype=ours.dtype)
     block = torch.ones(1 << 26, device=device)
-    probes = [lambda: (square @ square)[0, 0].item(), lambda: block.mul_(1)[0].item()]
-    peak, bandwidth = np.array([2 * 2048**3, 2 * block.nbytes]) / fastest(probes, 3, clock)
+    bandwidth = 2 * block.nbytes / best_time(lambda: block.mul_(2)[0].item(), clock)[0]
+    peak = matmul_peak(device, clock)
 
     print(f"\n{settings.size} px, width {settings.width:g}, batch {n}, {ours.dtype}")
     print(f"facegraph     {n / fast:8,.0f} images/s")

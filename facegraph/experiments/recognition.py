@@ -25,13 +25,13 @@ NOISY, CO_MINING, FACEGRAPH, TRUE = "noisy labels", "after Co-Mining", "FaceGrap
 CL_MT = "CL + MT"
 ARMS = [NOISY, CO_MINING, FACEGRAPH, CL_MT, TRUE]
 CLEANSERS = {FACEGRAPH: "default", CL_MT: "cl+mt"}
-SEEN = {FACEGRAPH: ("celeba", "junk"), CL_MT: ("celeba", "junk")}  # of each, the train split
+SEEN = {FACEGRAPH: ("celeba", "vggface2", "junk"), CL_MT: ("celeba", "junk")}  # train splits
 NOISE = {
     "light": Noise(0.05, 0.05, 0),
     "heavy": Noise(0.38, 0.14, 0.05, spread=0.5, grouped=0.75, lookalikes=0.8, junk=0.08),
 }
 # Chosen on held-out training identities, by benchmarks/recognition_tuning.py.
-TUNED: dict[str, Any] = {"lr": 0.02, "weight_decay": 5e-3, "warmup": 0.3, "ramp": 0.3}
+TUNED: dict[str, Any] = {"lr": 0.02, "weight_decay": 5e-3, "warmup": 0.3, "ramp": 0.3, "t": 1.0}
 
 # In the data folder, each test set is protocols/<bin>, or else protocols/<list> with faces/<zip>.
 TEST_SETS = {
@@ -146,8 +146,8 @@ class Comparison:
         """The folder that each image has in this arm, or -1 where it is left out."""
         if arm not in self._labels:
             start, study = time.process_time(), self.study
-            how = {"embedder": study.embedder, "method": CLEANSERS[arm], "device": study.device}
-            new = cleanse(self.case.embeddings, self.case.label.astype(str), **how).decisions
+            x, names, method = self.case.embeddings, self.case.label.astype(str), CLEANSERS[arm]
+            new = cleanse(x, names, embedder=study.embedder, method=method, device=study.device)[0]
             self.cleansing_seconds[arm] = time.process_time() - start
             self._kept[arm] = (new.keep | (new.reason == reasons.DUPLICATE)).to_numpy()
             self._labels[arm] = new.new_label.replace("", "-1").to_numpy(np.int64)
@@ -189,9 +189,8 @@ class Comparison:
 
     @cached_property
     def training(self) -> str:
-        s, names = self.settings, self.material.table.set.unique()
-        sets = " + ".join(name for name in names if name != "junk")
-        return f"{sets}, {self.rate:.0%} noise; {s.size} px, width {s.width:g}, {s.steps} steps"
+        s = self.settings
+        return f"{s.size} px, width {s.width:g}, {s.steps} steps"
 
     def by_seed(self) -> pd.DataFrame:
         """The mean accuracy over the test sets: a row a seed, a column an arm."""
@@ -219,7 +218,7 @@ class Comparison:
     def table(self) -> pd.DataFrame:
         """Table S1 or S2: the measured rows, then the paper's."""
         quoted = PAPER.loc[[self.noise]].assign(source="paper")
-        quoted["training"] += "; 112 px, width 1"
+        quoted["training"] += ", 112 px"
         tests = list(self.material.tests)
         columns = ["method", "source", *dict.fromkeys([*tests, *TEST_SETS]), "mean"]
         columns += [*(f"{name} fold sd" for name in tests), "seed sd", "seeds", "training"]
@@ -242,10 +241,11 @@ class Comparison:
         images = self.material.table.iloc[self.case.rows]
         mistaken = self._kept[arm] != self.case.signal
         for (name, split), rows in images.groupby(["set", "split"]).indices.items():
+            seen = split == "train" and name in SEEN[arm] and not self.study.demo
             yield {
                 "cleanser": arm,
                 "images from": f"{name}, {split} split",
-                "seen in training": "yes" if split == "train" and name in SEEN[arm] else "no",
+                "seen in training": "yes" if seen else "no",
                 "images": len(rows),
                 "wrong decisions (%)": 100 * mistaken[rows].mean(),
             }

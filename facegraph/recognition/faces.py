@@ -40,7 +40,7 @@ def decode(images: Images, paths: Sequence[str]) -> tuple[np.ndarray, dict[int, 
                     f"it is {image.width} x {image.height}, not an aligned {CROP} x {CROP} crop "
                     "as `facegraph prepare` makes"
                 )
-            pixels[i] = image
+            pixels[i] = np.asarray(image)
         except (FaceGraphError, OSError) as error:
             faults[i] = f"{paths[i]}: {error}"
 
@@ -70,7 +70,7 @@ class Faces:
 
     def digest(self) -> str:
         """Tells a checkpoint whether these are the faces that it was trained on."""
-        return hashlib.sha256(np.ascontiguousarray(self.pixels)).hexdigest()
+        return hashlib.sha256(np.ascontiguousarray(self.pixels).data).hexdigest()
 
 
 class StreamedFaces(Faces):
@@ -93,7 +93,7 @@ class StreamedFaces(Faces):
         return rows[good], shrink(pixels[good], self.size)
 
     def digest(self) -> str:
-        digest = hashlib.sha256(decode(self.images, self.sample)[0])
+        digest = hashlib.sha256(decode(self.images, self.sample)[0].data)
         for path in self.paths:
             digest.update(ascii(path).encode())
         return digest.hexdigest()
@@ -130,7 +130,8 @@ def load_faces(
     streamed = StreamedFaces(dataset.images, paths, size)
     if len(paths) * size * size * 3 > MEMORY:
         return streamed, labels
-    pixels, used = np.empty((len(paths), size, size, 3), np.uint8), []
+    pixels = np.empty((len(paths), size, size, 3), np.uint8)
+    used: list[int] = []
     for start in range(0, len(paths), CHUNK):
         rows, part = streamed.take(np.arange(start, min(start + CHUNK, len(paths))))
         pixels[len(used) : len(used) + len(rows)] = part

@@ -24,7 +24,11 @@ class ArcFace(nn.Module):
         self.weight = nn.Parameter(torch.randn(classes, EMBEDDING) * 0.01)
 
     def cosines(self, embeddings: Tensor) -> Tensor:
-        """(n, classes), in float32 whatever the network ran in."""
+        """(n, classes), in float32 whatever the network ran in.
+
+        The class weights are centred, which the published ArcFace does not do. Otherwise a weak
+        network does best by pointing all faces away from all classes, and learns nothing.
+        """
         weight = F.normalize(self.weight)
         return F.normalize(embeddings.float()) @ F.normalize(weight - weight.mean(0)).T
 

@@ -4,7 +4,7 @@ import hashlib
 import math
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -206,7 +206,7 @@ def fit(
     feed = batches(faces, len(labels), settings, steps)
     wall, cpu = time.perf_counter(), time.process_time()
     with ThreadPoolExecutor(1) as reader:  # reads the next batch during this step
-        coming = reader.submit(next, feed, None)
+        coming: Future[Any] = reader.submit(next, feed, None)
         for step in tqdm(steps, "Training", total, initial=steps.start, disable=not progress):
             (rows, pixels), coming = coming.result(), reader.submit(next, feed, None)
             if len(rows) > 1:  # batch norm needs two faces

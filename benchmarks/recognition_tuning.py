@@ -1,0 +1,41 @@
+"""The trials behind the settings of Tables S1 and S2. They take about ten minutes on one core.
+
+    python benchmarks/recognition_tuning.py DATA
+
+Each is a short run under heavy noise, tested on 70 CelebA people who are held out of training.
+"""
+
+import argparse
+from dataclasses import replace
+
+from facegraph.experiments.recognition import CO_MINING, NOISY, TRUE, Comparison, Material
+from facegraph.experiments.study import Study
+from facegraph.recognition import Settings
+
+BASE = Settings(size=32, width=0.25, batch=128, steps=1000, lr=0.02, weight_decay=5e-3)
+TRIALS = [
+    (TRUE, {"lr": 0.1, "weight_decay": 5e-4}),
+    (TRUE, {}),
+    (TRUE, {"lr": 0.007, "weight_decay": 2e-2}),
+    (TRUE, {"lr": 0.01, "weight_decay": 1e-2, "width": 0.5, "steps": 600}),  # in equal time
+    (NOISY, {}),
+    (CO_MINING, {"warmup": 0.1, "ramp": 0.2}),
+    (CO_MINING, {"warmup": 0.3, "ramp": 0.3, "t": 1.0}),
+    (CO_MINING, {"warmup": 0.3, "ramp": 0.3}),
+    (CO_MINING, {"warmup": 0.5, "ramp": 0.1}),
+]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", help="the data folder of the full profile")
+    study = Study("recognition_tuning", {"profile": "full", "data": parser.parse_args().data})
+    material = Material.load(study, ["celeba", "vggface2"], BASE.size).held_out()
+    comparison = Comparison(material, "heavy", BASE)
+    for arm, changes in TRIALS:
+        folds = comparison.run(arm, replace(BASE, **changes)).folds["held out"]
+        print(f"{folds.mean():.1f}%  {arm} {changes}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
