@@ -6,7 +6,7 @@ channels:
   - nodefaults
 dependencies:
   - python=3.12
-  - pytorch-gpu>=2.5
+  - pytorch-gpu>=2.9
   - torchvision
   - pytorch_geometric>=2.6
   - faiss-gpu

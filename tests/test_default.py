@@ -203,3 +203,9 @@ def test_one_plain_stranger_in_a_clean_set_goes(scatter):
     person = np.r_[20, label[1:]]
     x = rng.standard_normal((21, 128))[person] + scatter * rng.standard_normal((240, 128))
     assert cleanse(x, label).decisions.keep.tolist() == [False] + [True] * 239
+
+
+def test_a_folder_of_known_junk_is_dropped_even_alone():
+    junk = known_population("sface").junk[0].numpy()
+    x = junk + 0.04 * np.random.default_rng(0).standard_normal((12, 128))
+    assert set(cleanse(x, ["a"] * 12, embedder="sface").decisions.reason) == {"garbage class"}

@@ -81,6 +81,7 @@ def cleanse(
     undecided = Scores(np.full(len(codes), 0.5, np.float32), np.zeros(len(folders)))
     scores = scorer(folders) if judged.any() else undecided
     scores = scores._replace(garbage=np.where(judged, scores.garbage, 0).astype(np.float32))
+    close = judged & (False if scores.close is None else scores.close)
     reason, keep, score = _decide(folders, scores)
     new = np.where(keep, codes, -1)
 
@@ -88,7 +89,7 @@ def cleanse(
     duplicate_of = np.full(len(codes), -1)
     if reconcile:
         removed = np.flatnonzero(reason == CODE[reasons.WRONG_PERSON])
-        sound = keep & (scores.garbage <= SUSPECT)[codes]
+        sound = keep & ((scores.garbage <= SUSPECT) & ~close)[codes]
         into, twin, moved = across.reconcile(folders, names, sound, removed, scores.centres)
         new[keep], new[removed] = into[codes[keep]], moved
         score[copies], reason[copies] = score[originals], reason[originals]
@@ -116,7 +117,7 @@ def cleanse(
         "label": names,
         "garbage": scores.garbage,
         "merged_into": _spell(names, np.where(into == np.arange(len(into)), -1, into)),
-        "review": _review(folders, scores, _spell(names, twin)),
+        "review": _review(folders, scores, close, _spell(names, twin)),
     }
     notes = []
     if judged.any() and not known and (count := np.count_nonzero(folders.sizes)) < FEW:
@@ -145,16 +146,17 @@ def _decide(folders: Folders, scores: Scores) -> tuple[np.ndarray, np.ndarray, n
     return reason, keep, score
 
 
-def _review(folders: Folders, scores: Scores, twins: ExtensionArray) -> ExtensionArray:
+def _review(
+    folders: Folders, scores: Scores, close: np.ndarray, twins: ExtensionArray
+) -> ExtensionArray:
     """Why a person should look at each folder, or nothing."""
     judged = folders.sizes >= LEAST
     accepted = folders.codes[folders.rows[scores.image[folders.rows] > 0.5]]
     emptied = np.bincount(accepted, minlength=len(folders)) == 0
-    close = False if scores.close is None else scores.close
     causes = [
         (scores.garbage > 0.5, "dropped whole as a garbage class"),
         (judged & emptied, "no image was kept"),
-        (judged & close, "two groups are too close in size to call"),
+        (close, "two groups are too close in size to call"),
         (scores.garbage > SUSPECT, "may be a garbage class"),
         (twins != "", "may be the same person as " + np.asarray(twins, dtype=object)),
     ]

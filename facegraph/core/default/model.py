@@ -16,6 +16,7 @@ CLOSE = 0.75  # a rejected group of this share of the kept one makes a folder to
 # In a nearly clean set from an unknown embedder, the oddest folder is often a real person. Its
 # garbage logit must then pass this margin, and short of it the folder is kept and reviewed.
 CAUTION = 7.0
+KNOWN_JUNK = 0.8  # a centre this near to a known embedder's junk is garbage, even on its own
 
 
 class Default(nn.Module):
@@ -86,14 +87,19 @@ class Default(nn.Module):
         lead = torch.tanh(6 * (1 - share)).clamp(0.02)
         p = logit.sigmoid_()
         p = torch.where(contested, 0.5 + (p - 0.5) * lead[codes], p)
-        junk = garbage.sigmoid()
-        if space.junk is None:
-            sound = garbage < 0
-            noise = 1 - kept[sound].sum() / sizes[sound].sum().clamp(1)
-            margin = CAUTION * ((0.15 - noise) / 0.1).clamp(0, 1)
-            junk = torch.maximum((garbage - margin).sigmoid(), junk.clamp(max=0.3))
+        junk = _garbage_score(garbage, centres, kept, sizes[:, 0])
         image, dropped, close = (t.cpu().numpy() for t in (p, junk, share >= CLOSE))
         return Scores(image, np.where(folders.sizes > 0, dropped, 0), close, centres)
+
+
+def _garbage_score(logit: Tensor, centres: Centres, kept: Tensor, sizes: Tensor) -> Tensor:
+    """The garbage head's verdict, where the set gives it too little to compare with."""
+    if (junk := centres.space.junk) is not None:
+        near = (centres.total @ junk.T).amax(1) / centres.total.norm(dim=1).clamp(1e-6)
+        return torch.maximum(logit, 40 * (near - KNOWN_JUNK)).sigmoid()
+    noise = 1 - kept[logit < 0].sum() / sizes[logit < 0].sum().clamp(1)
+    margin = CAUTION * ((0.15 - noise) / 0.1).clamp(0, 1)
+    return torch.maximum((logit - margin).sigmoid(), logit.sigmoid().clamp(max=0.3))
 
 
 def _rival_group(g: Graphs, state: State) -> Tensor:
