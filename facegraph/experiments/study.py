@@ -179,7 +179,7 @@ class Study:
         width = picture.width * 5 // 8
         picture.thumbnail((width, picture.height), Image.Resampling.LANCZOS)
         if faces:
-            picture.save(small := BytesIO(), "jpeg", quality=80, optimize=True)
+            picture.save(small := BytesIO(), "jpeg", quality=70, optimize=True)
         else:
             picture.quantize(256, Image.Quantize.FASTOCTREE).save(small := BytesIO(), "png")
         display.display(display.Image(small.getvalue()))
