@@ -61,12 +61,14 @@ def best_rule(case):
     tight = np.linalg.norm(means, axis=1)
     plain = np.array([(raw[rows] @ raw.mean(0)).mean() for rows in groups])
     saved = np.array([(keep & ~signal)[r].sum() - (keep & signal)[r].sum() for r in groups])
-    cues, dropped = [tight, -tight, plain, twins.max(1)], np.zeros((4, len(groups)), bool)
-    for i in [*range(4)] * 3:
-        others = np.delete(dropped, i, 0).any(0)
-        cuts = [cues[i] > cut for cut in np.sort(cues[i])[::-1]]
-        dropped[i] = max(cuts, key=lambda cut: saved[cut | others].sum())
-    return keep & ~dropped.any(0)[np.unique(case.label, return_inverse=True)[1]]
+    whole = np.array([np.linalg.norm(centred[rows].mean(0)) for rows in groups])
+    share = np.array([keep[rows].mean() for rows in groups])
+    cues = [tight, -tight, plain, -plain, whole, share, twins.max(1)]
+    cuts = [cue > cut for cue in cues for cut in np.sort(cue)[::-1]]
+    dropped = np.zeros(len(groups), bool)
+    for _ in range(4):
+        dropped |= max(cuts, key=lambda cut: saved[cut | dropped].sum())
+    return keep & ~dropped[np.unique(case.label, return_inverse=True)[1]]
 
 
 def dbscan(cosine, threshold):

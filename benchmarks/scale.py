@@ -41,9 +41,9 @@ def verdict(decisions, label, home):
     merged = len(np.unique(label[kept & (new >= 0) & (new != label)]))
     lost = label.max() + 1 - len(np.unique(label[kept]))
     return (
-        f"{np.mean(kept != (home == label)):.3%} wrong, {np.mean((new == home)[flip]):.1%} of flips "
-        f"moved home, {np.mean((new == home)[moved]):.2%} of moves right, {merged} folders merged, "
-        f"{lost} lost"
+        f"{np.mean(kept != (home == label)):.3%} wrong, {np.mean((new == home)[flip]):.1%} of "
+        f"flips moved home, {np.mean((new == home)[moved]):.2%} of moves right, {merged} folders "
+        f"merged, {lost} lost"
     )
 
 
@@ -73,14 +73,12 @@ def rate(_):
     ours, decisions = best_time(lambda: clean(x, label))
     stock = best_time(lambda: stock_ggn(x, label))[0]
     print(f"{len(x):,} images, 512-d: {verdict(decisions, label, home)}")
-    print(
-        f"  facegraph {len(x) / ours:,.0f} images/s; stock GGN {len(x) / stock:,.0f}: {stock / ours:.2f}x"
-    )
+    print(f"  {len(x) / ours:,.0f} images/s; stock GGN {len(x) / stock:,.0f}: {stock / ours:.2f}x")
     if find_spec("cleanlab"):
         start, few = time.perf_counter(), label < 60
         rules.cleanlab(x[few], label[few])
         print(
-            f"  cleanlab {few.sum() / (time.perf_counter() - start):,.0f} images/s, on {few.sum():,} images"
+            f"  cleanlab, on {few.sum():,}: {few.sum() / (time.perf_counter() - start):,.0f} images/s"
         )
     with mock.patch.dict(os.environ, FACEGRAPH_FLOAT32="1"):
         seconds, plain = best_time(lambda: clean(x, label))
@@ -90,8 +88,8 @@ def rate(_):
         clean(x, label)
     flop, peak = counter.get_total_flops() / len(x), matmul_peak(CPU)
     print(
-        f"  limit {peak / flop:,.0f} images/s: {flop / 1e6:.1f} MFLOP an image at {peak / 1e9:,.0f} "
-        f"GFLOP/s in {fast_dtype(CPU)}; its {x[0].nbytes:,} bytes are read about four times"
+        f"  limit {peak / flop:,.0f} images/s: {flop / 1e6:.1f} MFLOP an image at "
+        f"{peak / 1e9:,.0f} GFLOP/s in {fast_dtype(CPU)}, and {x[0].nbytes:,} bytes of input"
     )
     print(f"  100 images: {best_time(lambda: clean(x[:100], np.arange(100) // 10))[0]:.3f} s")
 
@@ -116,9 +114,7 @@ def search_(_):
         found, best = (
             search.Index(keys, exact=e).nearest(queries, 8)[1][:, 0] for e in (False, True)
         )
-        print(
-            f"  recall at 1 among {count:,} centres, {width}-d: {(found == best).float().mean():.1%}"
-        )
+        print(f"  recall among {count:,} centres, {width}-d: {(found == best).float().mean():.1%}")
 
 
 def folder(scratch):
@@ -136,9 +132,7 @@ def folder(scratch):
     np.save(scratch / "labels.npy", label)
     seconds, memory, decisions = command(scratch)
     error = np.mean(decisions.keep != (home == label))
-    print(
-        f"One folder of 100,000 beside 50 others: {seconds:.1f} s, {memory:.2f} GiB, {error:.3%} wrong"
-    )
+    print(f"A folder of 100,000 among 50: {seconds:.1f} s, {memory:.2f} GiB, {error:.3%} wrong")
 
 
 def large(scratch):

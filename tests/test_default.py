@@ -187,12 +187,13 @@ def test_the_fixed_cases(shared, embedder):
     given = pd.read_csv(shared / "data/cases/reference.csv").query("embedder == @embedder")
     given = given[given.case != "vggface2.small"].set_index("case")
     for name in given.index:
-        case = data.case(name, embedder)[0]
+        case, table = data.case(name, embedder)
         keep = kept(cleanse(case.embeddings, case.label).decisions)
-        given.loc[name, "default"] = 100 * np.mean(keep != case.signal)
-        assert set(case.label[keep]) >= set(case.label[case.signal]) or "clean" not in name
+        sound = table.label != "n000082"  # VGGFace2 files two men there: see the model card
+        given.loc[name, "default"] = 100 * np.mean((keep != case.signal)[sound])
+        assert set(case.label[keep]) >= set(case.label[case.signal])
     noisy = given.dropna(subset="best_rule")
-    assert noisy.default.mean() < 0.85 * noisy.prototype.mean()
+    assert noisy.default.mean() < 0.5 * noisy.best_rule.mean()
     assert (given.default[["celeba.clean", "vggface2.clean", "cfp.clean"]] < [0.3, 0.3, 1]).all()
 
 
