@@ -78,7 +78,7 @@ def rate(_):
         start, few = time.perf_counter(), label < 60
         rules.cleanlab(x[few], label[few])
         print(
-            f"  cleanlab, on {few.sum():,}: {few.sum() / (time.perf_counter() - start):,.0f} images/s"
+            f"  cleanlab on {few.sum():,}: {few.sum() / (time.perf_counter() - start):.0f} images/s"
         )
     with mock.patch.dict(os.environ, FACEGRAPH_FLOAT32="1"):
         seconds, plain = best_time(lambda: clean(x, label))

@@ -210,3 +210,13 @@ def test_a_folder_of_known_junk_is_dropped_even_alone():
     junk = known_population("sface").junk[0].numpy()
     x = junk + 0.04 * np.random.default_rng(0).standard_normal((12, 128))
     assert set(cleanse(x, ["a"] * 12, embedder="sface").decisions.reason) == {"garbage class"}
+
+
+@pytest.mark.parametrize("scatter", [0.02, 0.1])
+def test_an_embedder_with_tight_clusters_makes_no_copies(scatter):
+    rng = np.random.default_rng(0)
+    label = np.arange(20).repeat(10)
+    person = np.where(np.arange(200) % 10 < 3, 20 + np.arange(200), label)
+    x = rng.standard_normal((220, 128))[person] + scatter * rng.standard_normal((200, 128))
+    decisions = cleanse(np.r_[x, x[[5]]], np.r_[label, 0]).decisions
+    assert decisions.keep.tolist() == [*(person == label), False]

@@ -20,15 +20,26 @@ from facegraph.core.search import Index
 CERTAIN = 0.014  # nearer than any two different photos
 POSSIBLE = 0.06  # a copy, if it is also within APART of the usual distance to the person's photos
 APART = 0.05
-DEGRADED = 0.35  # a copy, if the fingerprints agree
-GREY_LEVELS = 2.5  # the root mean square difference up to which fingerprints agree
+DEGRADED = 0.5  # a copy, if the fingerprints agree
+GREY_LEVELS = 2.0  # the root mean square difference up to which fingerprints agree
 
 
 def stranger_distance(folders: Folders) -> float:
-    """The mean cosine distance between images of the set, which is mostly between two people."""
-    known = known_population(folders.embedder)
+    """The cosine distance between two people, which is the unit of the thresholds above."""
+    if known := known_population(folders.embedder):
+        return float(1 - known.mean.square().sum())
     x = folders.load(folders.rows[:: 1 + len(folders.rows) // 2048])
-    return float((1 - (known.mean if known else x.mean(0)).square().sum()).clamp(1e-3))
+    scale = float(1 - x.mean(0).square().sum())
+    within = [
+        1 - (b.x @ b.x.mT)[(b.mask[:, None] & b.mask[..., None]).triu(1)]
+        for b in folders.sample(1024).batches()
+    ]
+    distance = torch.cat(within)
+    near = distance[distance < POSSIBLE * scale]
+    # If a person's photos are all this near, that is the embedder's doing and they are no copies.
+    if len(near) > 2 * ((distance < 0.4 * scale).sum() - len(near)):
+        scale = float(near.median()) / 0.4
+    return max(scale, 1e-3)
 
 
 def _near_pairs(folders: Folders, scale: float, within: float) -> Iterator[tuple[np.ndarray, ...]]:

@@ -170,7 +170,7 @@ class Job:
             image = image.reduce(factor)
         grey = image.convert("L")
         work.pixels = np.asarray(image)
-        work.note("", fingerprint=grey.resize((16, 16), Image.Resampling.BOX).tobytes())
+        work.note("", fingerprint=grey.resize((16, 16), Image.Resampling.BILINEAR).tobytes())
         if np.ptp(grey.getextrema()) < 8:
             work.note("the picture is blank", reason=reasons.NO_FACE)
         elif item.given and not blind.every:
