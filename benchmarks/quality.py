@@ -65,6 +65,8 @@ def compare(embedder):
     others["CAST's DBSCAN"] = rules.tuned_cast(
         [simulate(pool, noise, folders=60) for noise in SCENARIOS.values()]
     )
+    others["best rule, tuned on the case"] = rules.best_rule
+    others["default"] = lambda case: kept(run(case).decisions)
     if find_spec("cleanlab"):
         others["cleanlab"] = lambda case: rules.cleanlab(case.embeddings, case.label)
     table = {

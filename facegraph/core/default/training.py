@@ -158,4 +158,6 @@ def train_default(
             optimiser.param_groups[0]["lr"] = 3e-3 * min((step + 1) / 50, 1.01 - step / steps)
             optimiser.step()
         follow(list(average.parameters()), list(model.parameters()), step)
+    if not garbage_head:  # the untrained head must not vote
+        average.get_parameter("garbage.net.4.bias").fill_(-30)
     return average.cpu()
