@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
 from facegraph import reasons
 from facegraph.core.cleanse import cleanse
@@ -122,6 +124,17 @@ class Material:
         return Material(self.study, pool, self.table[~held], self.pixels[~held], tests)
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """A borderline decision can depend on the thread count, and one change retrains an arm."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 class Run(NamedTuple):
     """One arm, trained once."""
 
@@ -147,7 +160,10 @@ class Comparison:
         if arm not in self._labels:
             start, study = time.process_time(), self.study
             x, names, method = self.case.embeddings, self.case.label.astype(str), CLEANSERS[arm]
-            new = cleanse(x, names, embedder=study.embedder, method=method, device=study.device)[0]
+            with _one_thread():
+                new, *_ = cleanse(
+                    x, names, embedder=study.embedder, method=method, device=study.device
+                )
             self.cleansing_seconds[arm] = time.process_time() - start
             self._kept[arm] = (new.keep | (new.reason == reasons.DUPLICATE)).to_numpy()
             self._labels[arm] = new.new_label.replace("", "-1").to_numpy(np.int64)
