@@ -1,4 +1,4 @@
-"""The trials behind the settings of Tables S1 and S2. They take about ten minutes on one core.
+"""The trials behind the settings of Tables S1 and S2. They take about twenty minutes on one core.
 
     python benchmarks/recognition_tuning.py DATA
 
@@ -23,6 +23,9 @@ TRIALS = [
     (CO_MINING, {"warmup": 0.3, "ramp": 0.3, "t": 1.0}),
     (CO_MINING, {"warmup": 0.3, "ramp": 0.3}),
     (CO_MINING, {"warmup": 0.5, "ramp": 0.1}),
+    (TRUE, {"steps": 2400}),
+    (NOISY, {"steps": 2400}),
+    (CO_MINING, {"warmup": 0.3, "ramp": 0.3, "t": 1.0, "steps": 2400}),
 ]
 
 

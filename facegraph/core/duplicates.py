@@ -83,10 +83,10 @@ def find_originals(
     within = POSSIBLE if fingerprints is None else DEGRADED
     for i, j, distance, usual in _near_pairs(folders, scale, within):
         if fingerprints is None:
-            same = distance < APART * usual
+            same = (distance < CERTAIN) | (distance < APART * usual)
         else:
             same = np.concatenate([_agree(fingerprints, *p) for p in _slices(i, j)])
-        edges += np.stack([i, j], 1)[(i != j) & (same | (distance < CERTAIN))].tobytes()
+        edges += np.stack([i, j], 1)[(i != j) & same].tobytes()
     pairs = np.frombuffer(edges, np.int64).reshape(-1, 2).T
     rows = folders.rows[np.isin(folders.rows, pairs, kind="table")]
     if not len(rows):

@@ -151,7 +151,8 @@ class Folders:
             start = stop
 
     def bar(self, title: str, images: int) -> tqdm:
-        return tqdm(total=images, desc=title, unit="img", leave=False, disable=not self.progress)
+        hidden = not (self.progress and images)
+        return tqdm(total=images, desc=title, unit="img", leave=False, disable=hidden)
 
     def batches(self, title: str = "Scoring") -> Iterator[Batch]:
         """Every usable image once, folders of similar size together."""
