@@ -96,11 +96,11 @@ class Folders:
         return other
 
     def sample(self, images: int) -> "Folders":
-        """About this many images: everything if it fits, else evenly spaced folders."""
+        """About this many images: everything if it fits, else a piece of evenly spaced folders."""
         rows = self.rows
-        if len(rows) > images:
+        if len(rows) > images or self.sizes.max(initial=0) > PIECE:
             used = np.flatnonzero(self.sizes)
-            cap = max(128, images // len(used))
+            cap = min(max(128, images // len(used)), PIECE)
             count = min(len(used), int(images / np.minimum(self.sizes[used], cap).mean()))
             chosen = used[np.linspace(0, len(used) - 1, count).astype(int)]
             rows = np.concatenate([self.members(f)[:: -(-self.sizes[f] // cap)] for f in chosen])

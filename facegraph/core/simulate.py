@@ -54,7 +54,8 @@ class Noise:
     rival: float = 0.6  # a wrong person's most images in a folder, over the owner's
     junk: float = 0.0  # share of the outliers that is stray junk
     duplicates: float = 0.0  # share of images that are filed again as a near copy
-    splits: float = 0.0  # share of people who are split over two folders
+    splits: float = 0.0  # share of people who are split over several folders
+    ways: int = 2  # the most folders that one of them gets
     signals: tuple[int, int] | None = None  # least and most right images a folder, if capped
 
 
@@ -186,11 +187,12 @@ def simulate(
             source[:0] = refused
 
     for f in np.flatnonzero(rng.random(len(owners)) < noise.splits).tolist():
-        if (pool.person[filed[f]] == owners[f]).sum() >= 6:
+        ways = 2 if noise.ways == 2 else rng.integers(2, noise.ways + 1)
+        if (parts := min(ways, (pool.person[filed[f]] == owners[f]).sum() // 3)) > 1:
             by_person = sorted(filed[f], key=lambda row: pool.person[row])
-            filed[f], half = by_person[::2], by_person[1::2]
-            filed.append(half)
-            owners.append(owners[f])
+            filed[f], *rest = (by_person[i::parts] for i in range(parts))
+            filed += rest
+            owners += [owners[f]] * len(rest)
 
     filed += garbage
     label = np.repeat(np.arange(len(filed)), [len(rows) for rows in filed])

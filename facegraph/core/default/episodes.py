@@ -79,12 +79,17 @@ class Episodes:
             clarity[rows] = z[rows] @ normalize(z[rows].sum(0), dim=0)
         return clarity.clamp(0, 1)
 
-    def draw(self) -> tuple[Case, Population | None]:
-        """A noisy set, and its embedder's statistics if the cleanser may know them."""
+    def draw(self, aliases: bool = False) -> tuple[Case, Population | None]:
+        """A noisy set, and its embedder's statistics if the cleanser may know them.
+
+        With `aliases`, it often has a few people who are each spread over up to eight folders.
+        """
         rng = self.rng
         i = int(rng.choice(len(self.pools), p=self.odds))
         pool, noise = self.pools[i], random_noise(rng)
         folders = round(_log_uniform(rng, *((1, 12) if rng.random() < 0.25 else (12, 220))))
+        if aliases and rng.random() < 0.55:
+            noise = replace(noise, splits=min(1, _log_uniform(rng, 1, 6) / folders), ways=8)
         if rng.random() < 0.07:
             return simulate(self._ideal(max(2, folders // 2)), noise, seed=rng), None
         if rng.random() < 0.04:  # no real person here has a thousand photos

@@ -34,13 +34,13 @@ class Default(nn.Module):
         self.to(device)
         sample = folders.sample(SAMPLE)
         space = calibrate(sample, known_population(folders.embedder))
-        if space is None:
+        graphs = [Graphs(batch, space) for batch in sample.batches()] if space else []
+        if space is None or (space.folders <= 4 and not space.borrowed and _one_person(graphs)):
             raise FaceGraphError(
-                "one folder from an unknown embedder leaves nothing to calibrate on: clean it "
-                "together with other people's folders, or use SFace and say so with --embedder "
+                "one person's folders from an unknown embedder leave nothing to calibrate on: "
+                "clean them together with other people's, or use SFace and say so with --embedder "
                 "sface (embedder='sface' in Python)"
             )
-        graphs = [Graphs(batch, space) for batch in sample.batches()]
         history, contexts = self.first(graphs)
         reference = Reference.of(graphs, history[-1], len(sample.rows) / len(folders.rows))
 
@@ -90,6 +90,14 @@ class Default(nn.Module):
         junk = _garbage_score(garbage, centres, kept, sizes[:, 0])
         image, dropped, close = (t.cpu().numpy() for t in (p, junk, share >= CLOSE))
         return Scores(image, np.where(folders.sizes > 0, dropped, 0), close, centres)
+
+
+def _one_person(graphs: list[Graphs]) -> bool:
+    """Whether at most one folder has several images, or no folder differs from the whole set."""
+    sizes = torch.cat([g.size.flatten() for g in graphs])
+    sums = torch.cat([(g.z * g.mask).sum(1).square().sum(1) for g in graphs])
+    within = ((sums - sizes) / (sizes * (sizes - 1)))[sizes > 1]  # each folder's mean cosine
+    return len(within) < 2 or bool(within.max() < 0.015)
 
 
 def _garbage_score(logit: Tensor, centres: Centres, kept: Tensor, sizes: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Training the default cleanser on simulated data sets, one set a step."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -134,14 +134,51 @@ def train_default(
     progress: bool = False,
     garbage_head: bool = True,
 ) -> Default:
-    """Train on cleanly labelled pools, and return a running average of the weights.
+    """Train on cleanly labelled pools, first every part and then the garbage head alone.
 
     Without `garbage_head`, the images of a garbage class simply have target 0, for an ablation.
     """
     steps, where = steps or STEPS, pick_device(device)
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    episodes, model = Episodes(pools, rng), Default().to(where)
+    episodes = Episodes(pools, rng)
+
+    def loss(model: Default) -> Tensor:
+        return episode_loss(model, *episodes.draw(), rng, where, garbage_head)
+
+    model = _optimise(Default().to(where), loss, steps, progress)
+    if garbage_head:
+        return teach_aliases(model, pools, steps // 4 + 1, seed, where, progress).cpu()
+    model.get_parameter("garbage.net.4.bias").fill_(-30)  # the untrained head must not vote
+    return model.cpu()
+
+
+def teach_aliases(
+    model: Default,
+    pools: Sequence[Pool],
+    steps: int,
+    seed: int,
+    device: torch.device,
+    progress: bool = False,
+) -> Default:
+    """Train the garbage head alone, on sets in which some people have many folders.
+
+    Garbage classes resemble each other, and so do those folders. The head must find other signs.
+    """
+    rng = np.random.default_rng(seed + 1)
+    episodes = Episodes(pools, rng)
+    model.requires_grad_(False).garbage.requires_grad_(True)
+
+    def loss(model: Default) -> Tensor:
+        return episode_loss(model, *episodes.draw(aliases=True), rng, device)
+
+    return _optimise(model, loss, steps, progress)
+
+
+def _optimise(
+    model: Default, loss: Callable[[Default], Tensor], steps: int, progress: bool
+) -> Default:
+    """Train the parameters that are not frozen, and return their running average."""
     average = copy.deepcopy(model).requires_grad_(False).eval()
     matrices = [p for p in model.parameters() if p.dim() == 2 and min(p.shape) > 2]
     others = [p for p in model.parameters() if p.dim() < 2 or min(p.shape) <= 2]
@@ -152,12 +189,10 @@ def train_default(
     follow = torch.optim.swa_utils.get_ema_multi_avg_fn(max(0.5, 1 - 30 / steps))
     for step in trange(steps, desc="Training", disable=not progress):
         model.zero_grad()
-        episode_loss(model, *episodes.draw(), rng, where, garbage_head).backward()
+        loss(model).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = 3e-3 * min((step + 1) / 50, 1.01 - step / steps)
             optimiser.step()
         follow(list(average.parameters()), list(model.parameters()), step)
-    if not garbage_head:  # the untrained head must not vote
-        average.get_parameter("garbage.net.4.bias").fill_(-30)
-    return average.cpu()
+    return average
