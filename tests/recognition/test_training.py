@@ -175,7 +175,7 @@ def test_bad_input_gets_one_line_and_writes_nothing(tree, tmp_path, capsys):
 def test_the_exported_model_is_the_trained_one_and_works_as_an_embedder(tree, tmp_path, capsys):
     from facegraph.photos.embedders import load_embedder
 
-    settings = replace(TINY, size=24, steps=25)
+    settings = replace(TINY, size=24, steps=80)
     model = train(tree, tmp_path / "run", settings)
     (small, labels), (full, _) = (load_faces(open_dataset(tree), size=s) for s in (24, 112))
     network = fit(small, labels, settings, tmp_path / "run").network
