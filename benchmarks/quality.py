@@ -19,6 +19,7 @@ import rules
 from facegraph.core import default, paper
 from facegraph.core.baselines import RULES
 from facegraph.core.cleanse import cleanse
+from facegraph.core.metrics import accepted
 from facegraph.core.simulate import SCENARIOS, Noise, Pool, simulate
 from facegraph.experiments import trained
 from facegraph.experiments.data import DataFolder
@@ -31,10 +32,6 @@ NOISY = [name for name in CASES if not name.endswith("clean") and name != "vggfa
 def show(title, rows, decimals=2):
     table = pd.DataFrame(rows).round(decimals)
     print(f"\n### {title}\n\n{table.to_markdown(missingval='').replace('nan', '   ')}", flush=True)
-
-
-def kept(decisions):
-    return (decisions.keep | (decisions.reason == "duplicate")).to_numpy()
 
 
 def wrong(case, keep):
@@ -57,7 +54,7 @@ def compare(embedder):
     names = paper.NAMES if embedder == "sface" else RULES
     fitted = trained.table_2_methods(pool, cache=ARGS.cache, names=names, embedder=embedder)
     others = {
-        title: lambda c, m=method: kept(
+        title: lambda c, m=method: accepted(
             cleanse(c.embeddings, c.label, method=m, reconcile=False)[0]
         )
         for title, method in fitted.items()
@@ -66,7 +63,7 @@ def compare(embedder):
         [simulate(pool, noise, folders=60) for noise in SCENARIOS.values()]
     )
     others["best rule, tuned on the case"] = rules.best_rule
-    others["default"] = lambda case: kept(run(case).decisions)
+    others["default"] = lambda case: accepted(run(case).decisions)
     if find_spec("cleanlab"):
         others["cleanlab"] = lambda case: rules.cleanlab(case.embeddings, case.label)
     table = {
@@ -91,16 +88,16 @@ def cases(embedder):
     for name in CASES:
         case, result = judged(name, embedder)
         score, bins = result.decisions.score, (result.decisions.score * 15).clip(0, 14).astype(int)
-        rows[name] = {"default": wrong(case, kept(result.decisions))}
+        rows[name] = {"default": wrong(case, accepted(result.decisions))}
         if embedder == "sface":
-            rows[name]["named"] = wrong(case, kept(run(case, embedder=embedder).decisions))
+            rows[name]["named"] = wrong(case, accepted(run(case, embedder=embedder).decisions))
         rows[name] |= {
             "best rule": np.nan if name.endswith("clean") else wrong(case, rules.best_rule(case)),
             "calibration error": 100
             * (score - case.signal).groupby(bins).sum().abs().sum()
             / len(score),
             "people lost": len(
-                set(case.label[case.signal]) - set(case.label[kept(result.decisions)])
+                set(case.label[case.signal]) - set(case.label[accepted(result.decisions)])
             ),
         }
     table = pd.DataFrame(rows).T
@@ -153,7 +150,7 @@ def few(embedder):
                 result = cleanse(
                     case.embeddings[part], case.label[part], embedder=name, method=ARGS.weights
                 )
-                keep[part] = kept(result.decisions)
+                keep[part] = accepted(result.decisions)
             row[dataset] = wrong(case, keep)
     show(f"A few folders at a time, web noise, {embedder}: wrong (%)", pd.DataFrame(rows).T)
 
@@ -169,7 +166,7 @@ def gender(embedder):
         (case, result), table = judged(name, embedder), DATA.case(name, embedder)[1]
         rows.append(
             table.assign(
-                signal=case.signal, keep=kept(result.decisions), gender=table.label.map(genders)
+                signal=case.signal, keep=accepted(result.decisions), gender=table.label.map(genders)
             )
         )
     if (DATA.root / f"embeddings/lfw.{embedder}.npz").is_file():
@@ -183,7 +180,7 @@ def gender(embedder):
         for seed, noise in enumerate([*SCENARIOS.values(), Noise(0.2, 0.1, 0)][1:]):
             case = simulate(Pool(x[use], person), noise, seed=seed)
             label = names[case.owner[case.label]]
-            keep = kept(run(case).decisions)
+            keep = accepted(run(case).decisions)
             rows.append(
                 pd.DataFrame(
                     {
@@ -220,7 +217,7 @@ def ablate(embedder):
     for title, method in methods.items():
         noisy = (judged(name, embedder)[0] for name in NOISY)
         keeps = ((c, cleanse(c.embeddings, c.label, method=method, reconcile=False)) for c in noisy)
-        rows[title] = np.mean([wrong(case, kept(result.decisions)) for case, result in keeps])
+        rows[title] = np.mean([wrong(case, accepted(result.decisions)) for case, result in keeps])
     show(f"Ablation, {embedder}: wrong decisions on the noisy cases (%)", {"mean": rows})
 
 

@@ -25,6 +25,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import facegraph
 from facegraph.core import search
 from facegraph.core.device import fast_dtype
+from facegraph.core.metrics import accepted
 from facegraph.experiments import synthetic
 
 FOLDER, CPU = 87, torch.device("cpu")
@@ -35,7 +36,7 @@ def clean(x, label):
 
 
 def verdict(decisions, label, home):
-    kept = (decisions.keep | (decisions.reason == "duplicate")).to_numpy()
+    kept = accepted(decisions)
     new = decisions.new_label.replace("", "-1").astype(int).to_numpy()
     moved, flip = (new >= 0) & ~kept, (home >= 0) & (home != label)
     merged = len(np.unique(label[kept & (new >= 0) & (new != label)]))

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from facegraph.core.folders import PIECE, Folders
+from facegraph.core.groups import leaders
 from facegraph.core.population import known_population
 from facegraph.core.search import Index
 
@@ -95,9 +94,7 @@ def find_originals(
         rows = rows[np.argsort(-preference[rows], kind="stable")]
     order = np.argsort(rows)
     ends = order[np.searchsorted(rows, pairs, sorter=order)]
-    graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(len(rows),) * 2)
-    group = connected_components(graph, directed=False)[1]
-    original = rows[np.unique(group, return_index=True)[1]][group]
+    original = rows[leaders(ends[0], ends[1], np.arange(len(rows)))]
     return rows[original != rows], original[original != rows]
 
 

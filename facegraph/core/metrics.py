@@ -1,8 +1,10 @@
 """How good a set of decisions is, given the truth. A measure of nothing (0 / 0) is NaN."""
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
+from facegraph import reasons
 from facegraph.core.simulate import JUNK, Case
 
 
@@ -43,6 +45,11 @@ def roc(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray
         for side in (~positive, positive)
     )
     return false, true
+
+
+def accepted(decisions: pd.DataFrame) -> np.ndarray:
+    """The rows judged to show their folder's person: kept, or dropped only as a copy."""
+    return (decisions.keep | (decisions.reason == reasons.DUPLICATE)).to_numpy()
 
 
 def wrong_decisions(signal: np.ndarray, keep: np.ndarray) -> float:

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from facegraph.core import default
 from facegraph.core.default.matching import Gallery
 from facegraph.core.folders import Folders
+from facegraph.core.groups import leaders
 from facegraph.core.population import known_population
 from facegraph.core.space import SAMPLE, Centres, calibrate
 
@@ -26,11 +25,10 @@ class Reconciled(NamedTuple):
     moved: np.ndarray  # (removed images,) the folder that each moves to, or -1
 
 
-def centres_of(folders: Folders, keep: np.ndarray) -> Centres | None:
-    """The centres of the kept images, for a method that does not supply them."""
+def centres_of(folders: Folders, keep: np.ndarray) -> Centres:
+    """The kept images' centres in two or more folders, for a method that supplies none."""
     space = calibrate(folders.sample(SAMPLE), known_population(folders.embedder))
-    if space is None:
-        return None
+    assert space is not None
     centres = Centres(space, len(folders))
     for batch in folders.subset(folders.rows[keep[folders.rows]]).batches("Centres"):
         centres.add(batch, space.project(batch.x)[0], batch.mask.float())
@@ -52,7 +50,6 @@ def reconcile(
     if np.count_nonzero(folders.sizes) < 2 or not kept.any():
         return Reconciled(into, twin, moved)
     centres = centres or centres_of(folders, keep)
-    assert centres is not None
     usable = torch.from_numpy(np.flatnonzero(kept)).to(device)
     gallery = Gallery(default.shipped().matcher.to(device), centres, usable)
 
@@ -64,10 +61,7 @@ def reconcile(
     own = np.broadcast_to(np.flatnonzero(kept)[:, None], other.shape)
     # One photo is too little to give a whole folder another name on.
     same = (p > MERGE) & (kept[own] > 1) & (kept[other] > 1)
-    links = coo_array((same[same], (own[same], other[same])), shape=(count, count))
-    person = connected_components(links, directed=False)[1]
-    largest = np.argsort(-kept, kind="stable")
-    into = largest[np.unique(person[largest], return_index=True)[1]][person]
+    into = leaders(own[same], other[same], np.argsort(-kept, kind="stable"))
     for folder in np.flatnonzero(into != np.arange(count)).tolist():
         if names[into[folder]].startswith(names[folder]):  # "Ada" is wanted, not "Ada (2)"
             into[into == into[folder]] = folder

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
 from facegraph import reasons
+from facegraph.core.metrics import accepted
 from facegraph.core.simulate import Noise, Pool
 from facegraph.experiments import style
 from facegraph.experiments.study import Study
@@ -60,7 +61,7 @@ def misfile(study: Study) -> Example:
 def against_truth(result: Result, files: pd.DataFrame) -> pd.DataFrame:
     """What became of each kind of image. A duplicate counts as kept."""
     decisions = result.decisions
-    kept = decisions.keep | (decisions.reason == reasons.DUPLICATE)
+    kept = accepted(decisions)
     kinds = {
         "rightly filed": files.person == files.label,
         "flip (belongs in another folder)": files.person.isin(files.label),

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from facegraph import reasons
 from facegraph.core.cleanse import cleanse
+from facegraph.core.metrics import accepted
 from facegraph.core.simulate import Noise, Pool, simulate
 from facegraph.errors import FaceGraphError
 from facegraph.experiments.study import Study
@@ -165,7 +165,7 @@ class Comparison:
                     x, names, embedder=study.embedder, method=method, device=study.device
                 )
             self.cleansing_seconds[arm] = time.process_time() - start
-            self._kept[arm] = (new.keep | (new.reason == reasons.DUPLICATE)).to_numpy()
+            self._kept[arm] = accepted(new)
             self._labels[arm] = new.new_label.replace("", "-1").to_numpy(np.int64)
         return self._labels[arm]
 

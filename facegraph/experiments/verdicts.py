@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from facegraph import reasons
 from facegraph.core.cleanse import cleanse
+from facegraph.core.metrics import accepted
 from facegraph.experiments.study import Study
 from facegraph.experiments.trained import trained
 
@@ -27,4 +27,4 @@ def decide(study: Study, embeddings: np.ndarray, labels: pd.Series, title: str) 
     decisions = cleanse(
         embeddings, labels, embedder=study.embedder, method=method, device=study.device
     ).decisions
-    return decisions.assign(accepted=decisions.keep | (decisions.reason == reasons.DUPLICATE))
+    return decisions.assign(accepted=accepted(decisions))
