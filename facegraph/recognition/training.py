@@ -18,6 +18,7 @@ from tqdm.auto import tqdm
 from facegraph.core import weights
 from facegraph.core.device import fast_dtype, pick_device
 from facegraph.errors import FaceGraphError
+from facegraph.recognition.augment import vary
 from facegraph.recognition.faces import CHUNK, Faces
 from facegraph.recognition.losses import ArcFace, co_mine
 from facegraph.recognition.model import CROP, MobileFaceNet, scale
@@ -49,6 +50,7 @@ class Settings:
     warmup: float = _setting(0.1, 0, 1, "share of the steps before Co-Mining drops any")
     ramp: float = _setting(0.2, 0, 1, "share of the steps that it takes to reach the noise rate")
     t: float = _setting(1.1, 1, 2, "Co-Mining's re-weighting")
+    augment: float = _setting(0.0, 0, 3, "how much to vary the framing and the light; try 1")
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -165,7 +167,8 @@ def batches(
 def run_key(faces: Faces, labels: np.ndarray, settings: Settings) -> str:
     """Names a run by its settings, its faces, and which of them share a label."""
     classes = pd.factorize(labels)[0].astype("<i8")
-    values = [float(value) for value in asdict(settings).values()]
+    # Checkpoints store this name, so a run without augmentation must not mention it.
+    values = [float(v) for name, v in asdict(settings).items() if v or name != "augment"]
     return hashlib.sha256(f"{values}{faces.digest()}".encode() + classes.tobytes()).hexdigest()[:16]
 
 
@@ -211,7 +214,10 @@ def fit(
             (rows, pixels), coming = coming.result(), reader.submit(next, feed, None)
             if len(rows) > 1:  # batch norm needs two faces
                 y, bad = (torch.from_numpy(a[rows]).to(learner.device) for a in (classes, wrong))
-                loss, used = learner.step(scale(pixels, learner.device), y, (step + 1) / total)
+                x = scale(pixels, learner.device)
+                if settings.augment:
+                    x = vary(x, settings.augment, np.random.default_rng([settings.seed, 2, step]))
+                loss, used = learner.step(x, y, (step + 1) / total)
                 counts = torch.stack([used | ~used, ~used, bad, bad & ~used]).sum(1)
                 history[step, 0], history[step, 1:] = loss, counts
             if step + 1 == total or time.perf_counter() - wall > SAVE_EVERY:

@@ -14,10 +14,11 @@ from facegraph.formats.recordio import write_records
 from facegraph.recognition import faces as faces_module
 from facegraph.recognition import train, training
 from facegraph.recognition.__main__ import main
+from facegraph.recognition.augment import vary
 from facegraph.recognition.faces import Faces, load_faces
 from facegraph.recognition.losses import ArcFace, co_mine
 from facegraph.recognition.model import MobileFaceNet, PReLU
-from facegraph.recognition.training import Learner, Settings, batches, fit
+from facegraph.recognition.training import Learner, Settings, batches, fit, run_key
 from facegraph.recognition.verification import embed_with, features
 
 TINY = Settings(size=16, width=0.125, batch=16, steps=4, lr=0.02)
@@ -77,7 +78,8 @@ def test_co_mining_finds_planted_noise(tree):
 
 @pytest.mark.parametrize("noise_rate", [0, 0.3])
 def test_a_killed_run_resumes_to_the_same_weights(tree, tmp_path, monkeypatch, noise_rate):
-    data = (*load_faces(open_dataset(tree), size=16), replace(TINY, noise_rate=noise_rate))
+    settings = replace(TINY, noise_rate=noise_rate, augment=2 * noise_rate)
+    data = (*load_faces(open_dataset(tree), size=16), settings)
     whole, step, taken = fit(*data, tmp_path / "whole"), Learner.step, []
 
     def killed_once(self, x, y, done):
@@ -100,6 +102,23 @@ def test_a_killed_run_resumes_to_the_same_weights(tree, tmp_path, monkeypatch, n
     for other in [*others, (faces, labels, replace(settings, seed=1))]:
         with pytest.raises(FaceGraphError, match="another folder"):
             fit(*other, tmp_path / "killed")
+
+
+def test_checkpoints_of_the_first_release_keep_their_name():
+    data = Faces(np.zeros((4, 16, 16, 3), np.uint8)), np.array([0, 0, 1, 1])
+    assert run_key(*data, Settings()) == "8a68eafcb67f4dea"
+    assert run_key(*data, Settings(augment=1)) != "8a68eafcb67f4dea"
+
+
+def test_augmentation_grows_with_its_strength_and_differs_by_face():
+    ramp = torch.linspace(-0.8, 0.8, 16)
+    x = (ramp * ramp[:, None]).expand(64, 3, 16, 16).clone()
+    before = x.clone()
+    varied = [vary(x, strength, np.random.default_rng(0)) for strength in (1e-4, 0.5, 1, 3)]
+    changes = [float((y - x).abs().mean()) for y in varied]
+    assert changes[0] < 1e-3 and changes == sorted(changes) and changes[2] > 0.05
+    assert len(varied[2].unique(dim=0)) == 64 and varied[3].abs().max() <= 1
+    assert torch.equal(x, before)
 
 
 @pytest.mark.parametrize("seed", range(5))
