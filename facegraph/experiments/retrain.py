@@ -26,7 +26,8 @@ def main() -> None:
     args = parser.parse_args()
     data = DataFolder(args.data)
     torch.set_flush_denormal(True)
-    pools = [data.pool([name, "junk"], e)[0] for name in args.sets for e in args.embedders]
+    groups = [[name] for name in args.sets] + [args.sets] * (len(args.sets) > 1)
+    pools = [data.pool([*names, "junk"], e)[0] for names in groups for e in args.embedders]
     model = train_default(
         pools,
         seed=args.seed,

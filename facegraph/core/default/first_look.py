@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from facegraph.core.default.texture import TEXTURE
 from facegraph.core.folders import Batch
 from facegraph.core.space import Space
 
@@ -16,6 +17,7 @@ HIDDEN = 48
 ROUNDS = 4
 MESSAGE = 12
 CONTEXT = 16
+FOLDER = 2 * HIDDEN + TEXTURE  # the features that garbage is judged by
 SHARP = 10.0  # edge weights are exp(SHARP * cosine / space.same)
 
 
@@ -155,7 +157,7 @@ class FirstLook(nn.Module):
         super().__init__()
         self.start = nn.Linear(6 + 22 + 5, HIDDEN)
         self.rounds = nn.ModuleList(Round() for _ in range(ROUNDS))
-        self.garbage = mlp(2 * HIDDEN + CONTEXT + 5, HIDDEN, 1)
+        self.garbage = mlp(FOLDER + CONTEXT + 5, HIDDEN, 1)
 
     def forward(
         self, graphs: list[Graphs], contexts: list[Tensor] | None = None
@@ -192,8 +194,6 @@ class FirstLook(nn.Module):
         h = self.start(torch.cat(parts, -1))
         return _state(g, h, g.guess, g.guess, g.guess)
 
-    def suspicion(self, state: State, context: Tensor) -> Tensor:
-        """(B,) a first logit of each folder being garbage."""
-        return self.garbage(torch.cat([state.folder[:, 0], context.expand(len(state.h), -1)], 1))[
-            :, 0
-        ]
+    def suspicion(self, features: Tensor, context: Tensor) -> Tensor:
+        """(B,) a first logit of each folder being garbage, from its features (B, FOLDER)."""
+        return self.garbage(torch.cat([features, context.expand(len(features), -1)], 1))[:, 0]

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from facegraph.core.default.first_look import HIDDEN, FirstLook, Graphs, State
+from facegraph.core.default import texture
+from facegraph.core.default.first_look import FOLDER, HIDDEN, FirstLook, Graphs, State
 from facegraph.core.default.matching import Matcher
 from facegraph.core.default.second_look import Reference, SecondLook, Surroundings, doubtful
 from facegraph.core.folders import Folders, Scores
@@ -24,7 +25,7 @@ class Default(nn.Module):
         super().__init__()
         self.first = FirstLook()
         self.second = SecondLook(HIDDEN)
-        self.garbage = SecondLook(2 * HIDDEN)
+        self.garbage = SecondLook(FOLDER)
         self.matcher = Matcher()
 
     @torch.inference_mode()
@@ -43,10 +44,12 @@ class Default(nn.Module):
             )
         history, contexts = self.first(graphs)
         reference = Reference.of(graphs, history[-1], len(sample.rows) / len(folders.rows))
+        measures = [texture.measure(g.z, s.p) for g, s in zip(graphs, history[-1], strict=True)]
+        usual = texture.usual(torch.cat(measures))
 
         centres = Centres(space, len(folders))
         logit = torch.full((len(folders.codes),), -torch.inf, device=device)
-        pooled = torch.zeros(len(folders), 2 * HIDDEN + 3, device=device)
+        pooled = torch.zeros(len(folders), FOLDER + 3, device=device)
         contested = torch.zeros(len(folders.codes), dtype=torch.bool, device=device)
         # The doubtful rows and their features. Only the part that gets written takes memory.
         queue = torch.empty(len(folders.rows), dtype=torch.int64, device=device)
@@ -57,8 +60,10 @@ class Default(nn.Module):
             state = self.first([g], contexts)[0][-1][0]
             centres.add(batch, g.z, state.weight[..., 0])
             rival = _rival_group(g, state)
-            suspicion = self.first.suspicion(state, contexts[-1])[:, None]
-            means = torch.cat([state.folder[:, 0], suspicion], 1) * g.size[:, 0]
+            grain = texture.describe(texture.measure(g.z, state.p), usual)
+            features = torch.cat([state.folder[:, 0], grain], 1)
+            suspicion = self.first.suspicion(features, contexts[-1])[:, None]
+            means = torch.cat([features, suspicion], 1) * g.size[:, 0]
             pooled[at] += torch.cat([means, (state.p > 0.5).sum(1), rival.sum(1)], 1)
             logit[rows] = state.logit[batch.mask][:, 0]
             contested[rows] = (rival | (state.p > 0.5))[batch.mask][:, 0]

@@ -16,7 +16,8 @@ from facegraph.core.space import Centres
 
 IMAGES = 16
 RIVALS = 6
-AROUND = 6 * 11 + 5 * 7 + 3 + 8
+AROUND = 6 * 11 + 5 * 7 + 3 + 8 + 10
+CROWD = 384  # sampled images that show how strangers score against a direction
 
 
 def doubtful(logit: Tensor) -> Tensor:
@@ -58,6 +59,7 @@ class Surroundings:
         p, own = reference.traits[:, :1], reference.traits[:, 3:]
         clarity = torch.maximum(own, rival / self.space.same)
         suspect = self.folder_traits[reference.folder, 3:]
+        self.plain = 1 - suspect[:, 0]
         self.image_traits = torch.cat([reference.traits, clarity, p * (1 - own), suspect], 1)
         # How photos of one person vary, and the direction in which they get worse.
         trust = p * (1 - suspect) + 1e-6
@@ -76,7 +78,9 @@ class Surroundings:
         cosine, near = top(
             scores.masked_fill_(folder[:, None] == self.reference.folder, -1), IMAGES
         )
-        images = self._describe(cosine, self.images[near], home, self.image_traits[near])
+        vectors = self.images[near]
+        groups = self._groups(vectors, cosine, z, home)
+        images = self._describe(cosine, vectors, home, self.image_traits[near])
         images = torch.cat([images[:, :4], images[:, :8].mean(1, True), images.mean(1, True)], 1)
 
         cosine, near = self.index.nearest(z, RIVALS + 1)
@@ -88,7 +92,31 @@ class Surroundings:
         coverage = z.new_tensor(self.reference.coverage).clamp(0.1).expand(len(z), 1)
         own = self.folder_traits[folder, 1:3]
         images = torch.cat([images, images[..., :1] - images[:, -1:, :1]], -1)
-        return torch.cat([images.flatten(1), rivals.flatten(1), coverage, own, self._place(z)], 1)
+        parts = [images.flatten(1), rivals.flatten(1), coverage, own, self._place(z)]
+        return torch.cat([*parts, groups, self._crowd(scores)], 1)
+
+    def _groups(self, vectors: Tensor, cosine: Tensor, z: Tensor, home: Tensor) -> Tensor:
+        """(n, 8) whether the nearest 3, and the nearest 8, are one person, who has no folder."""
+        first = torch.arange(IMAGES, device=z.device) < z.new_tensor([[3], [8]])
+        weight = (first & (cosine[:, None] > -1)).to(vectors.dtype)
+        total, count = (weight @ vectors).float(), weight.float().sum(2, keepdim=True)
+        length = total.norm(dim=2, keepdim=True).clamp(1e-3)
+        tight = (length.square() - count) / (count * (count - 1)).clamp(1)
+        cosines = total @ torch.stack([z, home], 2) / length
+        expected = (tight.clamp(0.05) * self.space.same).sqrt()
+        ratio = (cosines[..., :1] / expected).clamp(max=3)
+        return torch.cat([tight / self.space.same, cosines / self.space.same, ratio], 2).flatten(1)
+
+    def _crowd(self, scores: Tensor) -> Tensor:
+        """(n, 2) how strangers score: every face has something of a person, and none of junk."""
+        some = slice(None, None, -(-scores.shape[1] // CROWD))
+        cosine = scores[:, some].float()
+        weight = ((cosine > -1) & (cosine < 0.7 * self.space.same)) * self.plain[some]
+        total = weight.sum(1, keepdim=True) + 1
+        cosine = cosine / self.space.spread
+        mean = (weight * cosine).sum(1, keepdim=True) / total
+        deviation = ((weight * (cosine - mean).abs()).sum(1, keepdim=True) + 0.8) / total
+        return torch.cat([2 * mean, 4 * (deviation / 0.8).log()], 1).clamp(-4, 4)
 
     def _place(self, z: Tensor) -> Tensor:
         """(n, 8) whether z points where people differ, or where photos do, or towards junk."""

@@ -1,7 +1,7 @@
-"""Training the default cleanser on simulated data sets, one set a step."""
+"""Training the default cleanser on simulated data sets, a few sets a step."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 from tqdm.auto import trange
 
+from facegraph.core.default import texture
 from facegraph.core.default.episodes import Episodes
 from facegraph.core.default.first_look import Graphs
 from facegraph.core.default.matching import Gallery
@@ -20,7 +21,9 @@ from facegraph.core.population import Population
 from facegraph.core.simulate import JUNK, Case, Pool
 from facegraph.core.space import Centres, calibrate
 
-STEPS = 20_000
+STEPS = 15_000
+SETS = 2  # in a step
+RIGHT = 1.5  # the weight of a right image in the second look: new people's hard photos are new too
 PERSON = 4.0  # dropping a real person costs this many times as much as keeping a garbage class
 
 
@@ -81,7 +84,10 @@ def episode_loss(
         loss = loss + share * _bce(logit[judged], signal[judged])
 
     at = tensor(np.concatenate([g.batch.folders for g in graphs]))
-    first = torch.cat([model.first.suspicion(state, context) for state in states])
+    measures = torch.cat([texture.measure(g.z, s.p) for g, s in zip(graphs, states, strict=True)])
+    grain = texture.describe(measures, texture.usual(measures))
+    features = torch.cat([torch.cat([state.folder[:, 0] for state in states]), grain], 1)
+    first = model.first.suspicion(features, context)
     with torch.no_grad():
         centres = Centres(space, len(folders))
         for g, state in zip(graphs, states, strict=True):
@@ -100,8 +106,8 @@ def episode_loss(
         seen_images, seen_folders = around(z[unsure], label[unsure]), around(centres.unit(at), at)
 
     h = flat([state.h for state in states])[unsure]
-    loss = loss + _bce(model.second(logit[unsure], h, seen_images, context), signal[unsure])
-    features = torch.cat([state.folder[:, 0] for state in states])
+    again = model.second(logit[unsure], h, seen_images, context)
+    loss = loss + _bce(again, signal[unsure], torch.where(signal[unsure], RIGHT, 1))
     junk = owners[at] == JUNK
     cost = tensor(folders.sizes)[at].clamp(max=30) * torch.where(junk, 1, PERSON) / 4
     second = model.garbage(first, features, seen_folders, context)
@@ -134,65 +140,31 @@ def train_default(
     progress: bool = False,
     garbage_head: bool = True,
 ) -> Default:
-    """Train on cleanly labelled pools, first every part and then the garbage head alone.
+    """Train on cleanly labelled pools, and return the running average of the weights.
 
     Without `garbage_head`, the images of a garbage class simply have target 0, for an ablation.
     """
     steps, where = steps or STEPS, pick_device(device)
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    episodes = Episodes(pools, rng)
-
-    def loss(model: Default) -> Tensor:
-        return episode_loss(model, *episodes.draw(), rng, where, garbage_head)
-
-    model = _optimise(Default().to(where), loss, steps, progress)
-    if garbage_head:
-        return teach_aliases(model, pools, steps // 4 + 1, seed, where, progress).cpu()
-    model.get_parameter("garbage.net.4.bias").fill_(-30)  # the untrained head must not vote
-    return model.cpu()
-
-
-def teach_aliases(
-    model: Default,
-    pools: Sequence[Pool],
-    steps: int,
-    seed: int,
-    device: torch.device,
-    progress: bool = False,
-) -> Default:
-    """Train the garbage head alone, on sets in which some people have many folders.
-
-    Garbage classes resemble each other, and so do those folders. The head must find other signs.
-    """
-    rng = np.random.default_rng(seed + 1)
-    episodes = Episodes(pools, rng)
-    model.requires_grad_(False).garbage.requires_grad_(True)
-
-    def loss(model: Default) -> Tensor:
-        return episode_loss(model, *episodes.draw(aliases=True), rng, device)
-
-    return _optimise(model, loss, steps, progress)
-
-
-def _optimise(
-    model: Default, loss: Callable[[Default], Tensor], steps: int, progress: bool
-) -> Default:
-    """Train the parameters that are not frozen, and return their running average."""
+    episodes, model = Episodes(pools, rng), Default().to(where)
     average = copy.deepcopy(model).requires_grad_(False).eval()
     matrices = [p for p in model.parameters() if p.dim() == 2 and min(p.shape) > 2]
     others = [p for p in model.parameters() if p.dim() < 2 or min(p.shape) <= 2]
     optimisers = (
-        torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True),
     )
     follow = torch.optim.swa_utils.get_ema_multi_avg_fn(max(0.5, 1 - 30 / steps))
     for step in trange(steps, desc="Training", disable=not progress):
         model.zero_grad()
-        loss(model).backward()
+        for _ in range(SETS):
+            (episode_loss(model, *episodes.draw(), rng, where, garbage_head) / SETS).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = 3e-3 * min((step + 1) / 50, 1.01 - step / steps)
             optimiser.step()
         follow(list(average.parameters()), list(model.parameters()), step)
-    return average
+    if not garbage_head:
+        average.get_parameter("garbage.net.4.bias").fill_(-30)  # the untrained head must not vote
+    return average.cpu()
