@@ -206,7 +206,7 @@ class Comparison:
     @cached_property
     def training(self) -> str:
         s = self.settings
-        return f"{s.size} px, width {s.width:g}, {s.steps} steps"
+        return f"{s.size} px, width {s.width:g}, {s.steps} steps{', augmented' * bool(s.augment)}"
 
     def by_seed(self) -> pd.DataFrame:
         """The mean accuracy over the test sets: a row a seed, a column an arm."""

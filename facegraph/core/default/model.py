@@ -14,9 +14,9 @@ from facegraph.core.space import SAMPLE, Centres, calibrate
 from facegraph.errors import FaceGraphError
 
 CLOSE = 0.75  # a rejected group of this share of the kept one makes a folder too close to call
-# In a nearly clean set from an unknown embedder, the oddest folder is often a real person. Its
-# garbage logit must then pass this margin, and short of it the folder is kept and reviewed.
-CAUTION = 7.0
+# An unknown embedder can put a real person beside its junk, and in a nearly clean set the oddest
+# folder often is one. A garbage logit must pass a margin; short of it the folder is only reviewed.
+MARGINS = (3.0, 7.0)  # in a noisy set, and in a clean one
 KNOWN_JUNK = 0.8  # a centre this near to a known embedder's junk is garbage, even on its own
 
 
@@ -111,7 +111,7 @@ def _garbage_score(logit: Tensor, centres: Centres, kept: Tensor, sizes: Tensor)
         near = (centres.total @ junk.T).amax(1) / centres.total.norm(dim=1).clamp(1e-6)
         return torch.maximum(logit, 40 * (near - KNOWN_JUNK)).sigmoid()
     noise = 1 - kept[logit < 0].sum() / sizes[logit < 0].sum().clamp(1)
-    margin = CAUTION * ((0.15 - noise) / 0.1).clamp(0, 1)
+    margin = (MARGINS[1] * (0.15 - noise) / 0.1).clamp(*MARGINS)
     return torch.maximum((logit - margin).sigmoid(), logit.sigmoid().clamp(max=0.3))
 
 
