@@ -187,13 +187,13 @@ def test_the_fixed_cases(shared, embedder):
     given = pd.read_csv(shared / "data/cases/reference.csv").query("embedder == @embedder")
     given = given[given.case != "vggface2.small"].set_index("case")
     for name in given.index:
-        case, table = data.case(name, embedder)
+        case = data.case(name, embedder)[0]
         keep = kept(cleanse(case.embeddings, case.label).decisions)
-        sound = table.label != "n000082"  # VGGFace2 files two men there: see the model card
-        given.loc[name, "default"] = 100 * np.mean((keep != case.signal)[sound])
+        given.loc[name, "default"] = 100 * np.mean(keep != case.signal)
         assert set(case.label[keep]) >= set(case.label[case.signal])
     noisy = given.dropna(subset="best_rule")
-    assert noisy.default.mean() < 0.55 * noisy.best_rule.mean()
+    assert noisy.default.mean() < 0.5 * noisy.best_rule.mean()
+    assert (noisy.default <= noisy.best_rule + 0.05).all()
     assert (given.default[["celeba.clean", "vggface2.clean", "cfp.clean"]] < [0.3, 0.3, 1]).all()
 
 

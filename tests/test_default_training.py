@@ -79,3 +79,18 @@ def test_other_weights_are_refused(tmp_path, version, message):
     weights.save(tmp_path / "w", {"a": torch.zeros(1)}, {"method": "default", "version": version})
     with pytest.raises(FaceGraphError, match=message):
         default.load(tmp_path / "w")
+
+
+def test_an_image_that_the_second_look_removes_leaves_its_folders_centre():
+    pool = people(120, 10)
+    x, blend = pool.embeddings.copy(), np.linspace(0.3, 0.9, 120, dtype="f4")[:, None]
+    x[::10] = (1 - blend) * x[::10] + blend * people(240, 1).embeddings[120:]
+    model, folders = default.load(default.SHIPPED), Folders(x, pool.person)
+    model.get_parameter("second.net.4.bias").data -= 100  # it now removes all that it sees
+    first, final = model(folders, second_look=False), model(folders)
+    removed = torch.from_numpy((first.image > 0.5) & (final.image < 0.5))
+    assert removed.sum() > 5
+    z = final.centres.space.project(folders.load(slice(None)))[0][removed]
+    own = torch.from_numpy(pool.person)[removed]
+    before, after = ((z * scores.centres.unit(own)).sum(1) for scores in (first, final))
+    assert (after < before).all()

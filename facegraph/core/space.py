@@ -114,6 +114,16 @@ class Centres:
         self.total[folders] += (weight[:, None] @ z)[:, 0]
         self.mass[folders] += torch.stack([weight.sum(1), weight.square().sum(1)], 1)
 
+    def reweigh(self, folders: Tensor, z: Tensor, old: Tensor, new: Tensor) -> None:
+        """Change the weights (n,) of images z (n, w) that were added to these folders."""
+        self.total.index_add_(0, folders, (new - old)[:, None] * z)
+        self.mass.index_add_(0, folders, torch.stack([new - old, new.square() - old.square()], 1))
+
+    def copy(self) -> "Centres":
+        other = Centres(self.space, 0)
+        other.total, other.mass = self.total.clone(), self.mass.clone()
+        return other
+
     def unit(self, folders: Tensor) -> Tensor:
         return normalize(self.total[folders], dim=-1)
 

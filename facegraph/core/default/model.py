@@ -54,6 +54,7 @@ class Default(nn.Module):
         # The doubtful rows and their features. Only the part that gets written takes memory.
         queue = torch.empty(len(folders.rows), dtype=torch.int64, device=device)
         memory, end = torch.empty(len(queue), HIDDEN, dtype=torch.half, device=device), 0
+        clarity = torch.empty(len(queue), device=device)  # a weight in the centre, over the score
         for batch in folders.batches():
             at, rows = (torch.from_numpy(a).to(device) for a in (batch.folders, batch.rows))
             g = Graphs(batch, space, centres.total[at])
@@ -70,6 +71,7 @@ class Default(nn.Module):
             unsure = batch.mask & doubtful(state.logit[..., 0])
             new = slice(end, end := end + int(unsure.sum()))
             queue[new], memory[new] = rows[unsure[batch.mask]], state.h[unsure]
+            clarity[new] = (state.weight[unsure] / state.p[unsure])[:, 0]
 
         sizes = torch.from_numpy(folders.sizes).to(device).clamp(1)[:, None]
         features, garbage = pooled[:, :-3] / sizes, pooled[:, -3] / sizes[:, 0]
@@ -80,11 +82,17 @@ class Default(nn.Module):
             for at in torch.arange(len(folders), device=device).split(step):
                 seen = around(centres.unit(at), at)
                 garbage[at] = self.garbage(garbage[at], features[at], seen, contexts[-1])
-            pairs = zip(queue[:end].split(step), memory[:end].split(step), strict=True)
-            for rows, h in pairs:
-                if len(rows):
-                    seen = around(space.project(folders.load(rows.cpu().numpy()))[0], codes[rows])
-                    logit[rows] = self.second(logit[rows], h.float(), seen, contexts[-1])
+            # Merges rest on the centres, so a look-alike who is removed here must leave them too.
+            revised = centres.copy()
+            for start in range(0, end, step):
+                part = slice(start, min(start + step, end))
+                rows, h = queue[part], memory[part].float()
+                z, before = space.project(folders.load(rows.cpu().numpy()))[0], logit[rows]
+                logit[rows] = self.second(before, h, around(z, codes[rows]), contexts[-1])
+                old, now = clarity[part] * torch.stack([before, logit[rows]]).sigmoid()
+                now = torch.where(sizes[codes[rows], 0] > 2, now * (logit[rows] > 0), old)
+                revised.reweigh(codes[rows], z, old, now)
+            centres = revised
 
         # The larger group is kept, but as its lead shrinks, the scores of both approach a half.
         kept, rivals = pooled[:, -2], pooled[:, -1]
