@@ -30,7 +30,6 @@ TRIALS = [
     (NOISY, {"steps": 2400}),
     (TRUE, {"steps": 2400, "augment": 1}),
     (TRUE, {"steps": 2400, "augment": 1, "lr": 0.05, "weight_decay": 1e-3}),
-    (TRUE, TABLES),
     (NOISY, TABLES),
     (CO_MINING, TABLES | {"warmup": 0.3, "ramp": 0.3, "t": 1.0}),
 ]

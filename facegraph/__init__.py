@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from facegraph.photos.prepare import prepare
     from facegraph.result import Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["FaceGraphError", "Result", "clean", "export", "prepare"]
 
 _HOMES = {"clean": "api", "export": "exporting", "prepare": "photos.prepare", "Result": "result"}

@@ -53,7 +53,7 @@ class Source:
         own = (self.x * centre).sum(1, keepdim=True) * centre
         rest = self.x - own
         donors = rest[rng.permutation(np.flatnonzero(pool.person >= 0))[:10_000]]
-        parts = [self.x[pool.person < 0]]
+        parts = [self.x[np.flatnonzero(pool.person < 0)]]
         for person, size in zip(chosen, sizes, strict=True):
             rows = pool.members[person]
             odds = (-rng.uniform(0, 4) * self.clarity[rows]).softmax(0).cumsum(0).numpy()
