@@ -12,6 +12,7 @@ from facegraph import FaceGraphError
 from facegraph.core import default
 from facegraph.core.cleanse import cleanse
 from facegraph.core.default.training import train_default
+from facegraph.core.metrics import accepted
 from facegraph.core.population import known_population
 from facegraph.core.simulate import SCENARIOS, Noise, Pool, simulate
 from facegraph.experiments.data import DataFolder
@@ -26,10 +27,6 @@ def filed(x):
     return x.reshape(-1, x.shape[-1]), np.arange(len(x)).repeat(x.shape[1])
 
 
-def kept(decisions):
-    return (decisions.keep | (decisions.reason == "duplicate")).to_numpy()
-
-
 @pytest.fixture(scope="module")
 def pool():
     return Pool(*filed(draw(80, 20)))
@@ -38,7 +35,7 @@ def pool():
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_every_noise_rate(pool, scenario):
     case = simulate(pool, SCENARIOS[scenario])
-    keep = kept(cleanse(case.embeddings, case.label).decisions)
+    keep = accepted(cleanse(case.embeddings, case.label).decisions)
     assert np.mean(keep != case.signal) < (0.008 if scenario in ("light", "clean") else 0.02)
 
 
@@ -111,7 +108,7 @@ def test_fingerprints_tell_a_degraded_copy_from_the_next_shot():
 def test_very_similar_photos_of_one_person_are_no_garbage_class():
     x = draw(40, 12)
     x[0] = x[0, 0] + 0.35 * (x[0] - x[0].mean(0))
-    assert kept(cleanse(*filed(x)).decisions)[:12].all()
+    assert accepted(cleanse(*filed(x)).decisions)[:12].all()
 
 
 @pytest.mark.parametrize(("rival", "close"), [(4, False), (11, True), (12, True)])
@@ -128,7 +125,7 @@ def test_the_pieces_of_a_huge_folder_agree_on_one_person():
     x, label = filed(draw(20, 12))
     pair = draw(2, 1300, seed=1).reshape(-1, 128)
     decisions = cleanse(np.r_[pair, pair[:1], x], np.r_[[99] * 2601, label]).decisions
-    shares = sorted(kept(decisions)[:2600].reshape(2, -1).mean(1))
+    shares = sorted(accepted(decisions)[:2600].reshape(2, -1).mean(1))
     assert shares[0] < 0.03 and shares[1] > 0.95
     assert decisions.duplicate_of[2600] == 0
 
@@ -188,7 +185,7 @@ def test_the_fixed_cases(shared, embedder):
     given = given[given.case != "vggface2.small"].set_index("case")
     for name in given.index:
         case = data.case(name, embedder)[0]
-        keep = kept(cleanse(case.embeddings, case.label).decisions)
+        keep = accepted(cleanse(case.embeddings, case.label).decisions)
         given.loc[name, "default"] = 100 * np.mean(keep != case.signal)
         assert set(case.label[keep]) >= set(case.label[case.signal])
     noisy = given.dropna(subset="best_rule")
@@ -226,7 +223,7 @@ def test_one_huge_folder_is_not_calibrated_against_itself():
     x = np.r_[draw(1, 2400)[0], draw(600, 1, seed=1)[:, 0]]
     with pytest.raises(FaceGraphError, match="nothing to calibrate"):
         cleanse(x, ["a"] * 3000)
-    keep = kept(cleanse(x, ["a"] * 3000, embedder="sface").decisions)
+    keep = accepted(cleanse(x, ["a"] * 3000, embedder="sface").decisions)
     assert np.mean(keep != (np.arange(3000) < 2400)) < 0.02
 
 

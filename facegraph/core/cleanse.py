@@ -12,13 +12,12 @@ from facegraph import reasons
 from facegraph.core import reconcile as across
 from facegraph.core.device import pick_device
 from facegraph.core.duplicates import find_originals, stranger_distance
-from facegraph.core.folders import Folders, Method, Scores
+from facegraph.core.folders import LEAST, Folders, Method, Scores
 from facegraph.core.methods import resolve
 from facegraph.core.population import known_population
 from facegraph.core.space import FEW
 from facegraph.errors import FaceGraphError
 
-LEAST = 3  # different images that a folder needs before it can be judged
 SUSPECT = 0.2  # above this garbage score, a folder is listed for review and takes in no images
 WIDTHS = range(2, 8193)
 CODE = {reason: np.int8(i) for i, reason in enumerate(reasons.ALL)}

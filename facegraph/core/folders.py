@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 CHUNK = 4096  # images held at a time on the CPU; a GPU takes up to GPU_CHUNK
 GPU_CHUNK = 262_144
 PIECE = 1024  # a larger folder is scored in pieces, so no step is quadratic in its size
+LEAST = 3  # different images that a folder needs before it can be judged
 
 
 class Batch(NamedTuple):

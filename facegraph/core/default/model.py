@@ -8,7 +8,7 @@ from facegraph.core.default import texture
 from facegraph.core.default.first_look import FOLDER, HIDDEN, FirstLook, Graphs, State
 from facegraph.core.default.matching import Matcher
 from facegraph.core.default.second_look import Reference, SecondLook, Surroundings, doubtful
-from facegraph.core.folders import Folders, Scores
+from facegraph.core.folders import LEAST, Folders, Scores
 from facegraph.core.population import known_population
 from facegraph.core.space import SAMPLE, Centres, calibrate
 from facegraph.errors import FaceGraphError
@@ -90,7 +90,7 @@ class Default(nn.Module):
                 z, before = space.project(folders.load(rows.cpu().numpy()))[0], logit[rows]
                 logit[rows] = self.second(before, h, around(z, codes[rows]), contexts[-1])
                 old, now = clarity[part] * torch.stack([before, logit[rows]]).sigmoid()
-                now = torch.where(sizes[codes[rows], 0] > 2, now * (logit[rows] > 0), old)
+                now = torch.where(sizes[codes[rows], 0] >= LEAST, now * (logit[rows] > 0), old)
                 revised.reweigh(codes[rows], z, old, now)
             centres = revised
 

@@ -16,7 +16,7 @@ from facegraph.core.default.matching import Gallery
 from facegraph.core.default.model import Default
 from facegraph.core.default.second_look import Reference, Surroundings, doubtful
 from facegraph.core.device import pick_device
-from facegraph.core.folders import Folders
+from facegraph.core.folders import LEAST, Folders
 from facegraph.core.population import Population
 from facegraph.core.simulate import JUNK, Case, Pool
 from facegraph.core.space import Centres, calibrate
@@ -76,7 +76,7 @@ def episode_loss(
     label, person, owners = tensor(case.label[rows]), tensor(case.person[rows]), tensor(owner)
     real = owners[label] != JUNK
     signal = real & (person == owners[label])
-    judged = (real | (not garbage_head)) & (tensor(folders.sizes)[label] > 2)
+    judged = (real | (not garbage_head)) & (tensor(folders.sizes)[label] >= LEAST)
 
     loss = torch.zeros((), device=device)
     for share, after in zip((0.1, 0.15, 0.25, 0.7), history, strict=True):
