@@ -7,6 +7,7 @@ from typing import IO
 import numpy as np
 
 BLOCK = 8 << 20  # bytes
+ROWS = 1 << 18  # of a column, at a time
 SURROUNDINGS = 2 << 20  # the most bytes that Linux maps when one is read
 MOST_PLACES = 64
 
@@ -30,6 +31,11 @@ def read_rows(array: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
         parts.append(array[part])
         release(array)
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def slices(count: int, step: int = ROWS) -> Iterator[slice]:
+    """`count` rows in parts, so that what is computed from them on the way stays small."""
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
 def blocks(array: np.ndarray) -> Iterator[np.ndarray]:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from facegraph.core.products import weighted_sum
 from facegraph.core.search import Index
 from facegraph.core.space import Space
 
@@ -19,7 +20,7 @@ class Centres:
 
     def add(self, folders: Tensor, z: Tensor, weight: Tensor) -> None:
         """Add the images z (B, m, w), with weights (B, m), to these folders (B,)."""
-        self.total.index_add_(0, folders, (weight[:, None] @ z)[:, 0])
+        self.total.index_add_(0, folders, weighted_sum(z, weight))
         self.mass.index_add_(0, folders, torch.stack([weight.sum(1), weight.square().sum(1)], 1))
 
     def reweigh(self, folders: Tensor, z: Tensor, old: Tensor, new: Tensor) -> None:
@@ -31,7 +32,8 @@ class Centres:
         self.total[folders], self.mass[folders] = 0, 0
 
     def unit(self, folders: Tensor) -> Tensor:
-        return normalize(self.total[folders], dim=-1)
+        totals = self.total[folders]
+        return normalize(totals, dim=-1, out=totals)
 
     def index(self) -> Index:
         """A search among the centres as they are now. Its costly part is built only once."""

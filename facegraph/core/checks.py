@@ -13,6 +13,7 @@ from torch.nn.functional import normalize
 from facegraph.arrays import read_rows
 from facegraph.core.folders import Folders
 from facegraph.core.population import Population
+from facegraph.core.products import product
 from facegraph.core.space import FEW, Space
 from facegraph.errors import FaceGraphError
 
@@ -39,7 +40,7 @@ class Cosines(NamedTuple):
 
     @classmethod
     def of(cls, z: Tensor, folder: Tensor) -> "Cosines":
-        cosine, together = z @ z.T, folder[:, None] == folder
+        cosine, together = product(z, z.T), folder[:, None] == folder
         across = cosine[::3, 1::2][~together[::3, 1::2]]
         return cls(cosine[together.triu(1)], across)
 

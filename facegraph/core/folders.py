@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from facegraph.arrays import read_rows
+from facegraph.arrays import read_rows, slices
 from facegraph.core.parallel import Done, for_each
 from facegraph.progress import progress_bar
 
@@ -68,7 +68,7 @@ class Folders:
         self.width = vectors.shape[1]
         free = torch.cuda.mem_get_info(self.device)[0] if self.device.type == "cuda" else 0
         self.chunk = min(max(CHUNK, free // 100_000), GPU_CHUNK)
-        parts = [slice(start, start + self.chunk) for start in range(0, len(vectors), self.chunk)]
+        parts = list(slices(len(vectors), self.chunk))
         self._resident = None  # a GPU with room holds all the vectors, which then travel once
         kind = vectors.dtype.str[1:]  # torch lacks some of numpy's types, and byte orders
         self._kind = np.dtype(kind if kind in ("f2", "f4") else "f4" if kind[1:] == "1" else "f8")
@@ -77,14 +77,16 @@ class Folders:
         direction = torch.randn(self.width, generator=torch.Generator().manual_seed(0))
         direction = direction.to(self.device)
         key = np.empty(len(vectors), np.float32)
-        for part in parts:
-            key[part] = (self.load(part) * direction).sum(1).cpu().numpy()
+
+        def find_keys(part: slice) -> None:
+            key[part] = self.load(part).mul_(direction).sum(1).cpu().numpy()
+
+        for_each(parts, find_keys, device=self.device)
         self.valid = np.isfinite(key)  # false for NaN, infinite and all-zero vectors
         self._count = codes.max(initial=-1) + 1 if count is None else count
         bits = key.view(np.int32)
         bits ^= (bits >> 31) & (2**31 - 1)  # these sort as the floats do
         self._by_content = _stable_order(bits).astype(np.int32)
-        del key, bits
         self._by_content = self._by_content[self.valid[self._by_content]]
         self._file(codes)
 
@@ -129,6 +131,14 @@ class Folders:
         """The same vectors under other folder numbers."""
         other = copy.copy(self)
         other._file(codes)
+        return other
+
+    def narrowed(self, columns: slice) -> "Folders":
+        """The same folders with only these coordinates of each vector."""
+        other = copy.copy(self)
+        other.vectors = self.vectors[:, columns]
+        other.width = other.vectors.shape[1]
+        other._resident = None if self._resident is None else self._resident[:, columns]
         return other
 
     def sample(self, images: int, each: int = 64) -> "Folders":
@@ -213,11 +223,14 @@ class Folders:
         return (self._batch(*planned) for planned in self._counted_plan(title))
 
     def for_each(
-        self, work: Callable[[Batch], Done], then: Callable[[Done], object], title: str = "Scoring"
+        self,
+        work: Callable[[Batch], Done],
+        then: Callable[[Done], object] = lambda done: None,
+        title: str = "Scoring",
     ) -> None:
         """`then(work(batch))` for each of the `batches`. `work` runs on several at a time."""
         plan = self._counted_plan(title)
-        for_each(plan, lambda planned: work(self._batch(*planned)), then, self.device)
+        for_each(plan, lambda planned: work(self._batch(*planned)), then, device=self.device)
 
 
 def _stable_order(values: np.ndarray) -> np.ndarray:

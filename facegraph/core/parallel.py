@@ -20,11 +20,13 @@ MOST_WORKERS = 4  # more would wait for Python's lock, so further cores are shar
 def for_each(
     items: Iterable[Item],
     work: Callable[[Item], Done],
-    then: Callable[[Done], object],
+    then: Callable[[Done], object] = lambda done: None,
+    *,
     device: torch.device,
 ) -> None:
-    """`then(work(item))` for each item in order. `work` runs ahead, so it must change nothing.
+    """`then(work(item))` for each item in order.
 
+    `work` runs on several items at once, so it may only write to places that are its item's own.
     Only inference on a CPU is spread over threads, and only a few results wait at a time.
     """
     threads, items = torch.get_num_threads(), iter(items)

@@ -149,8 +149,8 @@ def _reconcile(
     grown = np.zeros(len(voters) + 1, bool)
     grown[moved[moved >= 0]] = True
     classes = voters.refiled(np.where(grown[outcome.new], outcome.new, -1))
-    pairs, copied = finder.across(classes, np.where(keep, -1, codes))
-    first, second = (np.r_[a, b[copied]] for a, b in zip(merged.copies, pairs[:2], strict=True))
+    met = finder.copies_across(classes, np.where(keep, -1, codes))
+    first, second = np.concatenate([merged.copies, met], axis=1)
     if len(first):
         # The copy that stays is one that was kept, in the class with the most other evidence.
         standing = np.bincount(merged.into, merged.evidence, len(voters)).astype(np.float32)

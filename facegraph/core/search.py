@@ -9,31 +9,14 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from facegraph.core.device import fast_dtype
+from facegraph.core.products import product
+from facegraph.core.ranking import top
 
 EXACT = 8192  # up to this many keys, one matrix product beats any index
 SCANNED = 150_000  # up to this many, reading every key's 4-bit code beats choosing cells to read
 MOST_PROBES = 400  # a fifth of the cells, or this many, hold 98% of the true matches
-STRIDE = 16
 SKETCH = 192  # wide vectors are compared by their last axes first, which vary most in a `Space`
 SPARE = 4  # how many more keys than were asked for the index shortlists
-
-
-def top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """The k largest of each row and their columns; -1 for both where there are fewer than k."""
-    n, width = scores.shape
-    if width > 2 * STRIDE * k:
-        # A maximum is far cheaper than a sort, and the best k lie in the k groups with the best.
-        groups = width // STRIDE
-        steps = torch.arange(0, groups * STRIDE, groups, device=scores.device)
-        peaks = scores[:, : groups * STRIDE].unflatten(1, (STRIDE, groups)).amax(1)
-        best = peaks.float().topk(k, dim=1, sorted=False).indices
-        rest = torch.arange(groups * STRIDE, width, device=scores.device).expand(n, -1)
-        columns = torch.cat([(best[..., None] + steps).flatten(1), rest], 1)
-        values, places = scores.gather(1, columns).float().topk(k, dim=1)
-        return values, columns.gather(1, places)
-    values, columns = scores.float().topk(min(k, width), dim=1)
-    missing = (0, k - values.shape[1])
-    return pad(values, missing, value=-1), pad(columns, missing, value=-1)
 
 
 def _faiss_index(keys: Tensor, axes: int, probes: int | None) -> Any:
@@ -75,11 +58,11 @@ class Index:
     """
 
     def __init__(self, keys: Tensor, probes: int | None = None, *, exact: bool = False) -> None:
-        self.keys, self.axes = keys, keys.shape[1]
+        self.keys, width = keys, keys.shape[1]
         large = len(keys) > EXACT and not exact
-        slow = len(keys) > 4 * SKETCH and fast_dtype(keys.device) == torch.float32
-        if (large or slow) and self.axes > 1.5 * SKETCH and not (exact or probes or keys.is_cuda):
-            self.axes = SKETCH
+        costly = large or (len(keys) > 4 * SKETCH and fast_dtype(keys.device) == torch.float32)
+        may_sketch = not (exact or probes or keys.is_cuda) and width > 1.5 * SKETCH
+        self.axes = SKETCH if costly and may_sketch else width
         self.faiss = _faiss_index(keys, self.axes, probes) if large else None
         self.refresh()
 
@@ -95,8 +78,8 @@ class Index:
         Both are -1 where no key is left.
         """
         room = 2**28 if queries.is_cuda else 2**21  # scores held at a time
-        whole = self.faiss is None and self.axes == self.keys.shape[1]
-        step = max(128, room // len(self.keys)) if whole else 2048 if queries.is_cuda else 256
+        scored = len(self.keys) if self.faiss is None else 2048
+        step = max(256, room // scored)
         parts = [self._search(part, k) for part in queries.split(step)]
         return torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
 
@@ -105,12 +88,16 @@ class Index:
             shortlist = self.faiss.search(_even(queries[:, -self.axes :]), k + SPARE)[1]
             near = torch.from_numpy(shortlist).to(queries.device)
         else:
-            scores = queries[:, -self.axes :].to(self.units.dtype) @ self.units.T
+            scores = product(queries[:, -self.axes :], self.units.T)
             if self.axes == self.keys.shape[1]:
                 return top(scores, k)
             near = top(scores, k + SPARE)[1]
         # Codes and sketches are coarse, so they only shortlist, and whole vectors rank.
-        keys = self.keys.index_select(0, near.clamp(0).flatten()).unflatten(0, near.shape)
-        cosine = (queries[:, None] @ keys.mT)[:, 0] / self.lengths[near]
-        cosine, places = top(cosine.masked_fill(near < 0, -1), k)
+        step = 2048 if queries.is_cuda else 64  # on a CPU, their keys then stay in the cache
+        cosine = torch.cat(list(map(self._dots, queries.split(step), near.clamp(0).split(step))))
+        cosine, places = top((cosine / self.lengths[near]).masked_fill(near < 0, -1), k)
         return cosine, near.gather(1, places)
+
+    def _dots(self, queries: Tensor, near: Tensor) -> Tensor:
+        keys = self.keys.index_select(0, near.flatten()).unflatten(0, near.shape)
+        return (queries[:, None] @ keys.mT)[:, 0]

@@ -40,6 +40,10 @@ class Space:
         length = y.norm(dim=-1, keepdim=True).clamp(1e-6)
         return y.div_(length), length
 
+    def squares(self, z: Tensor) -> Tensor:
+        """(..., 3) the squared length of z (..., w) in each view."""
+        return torch.nn.functional.linear(z.square(), self.views.T.contiguous())
+
     def scaled(self, cosine: Tensor) -> Tensor:
         """Cosines (..., k) as (..., 2k): against one person's photos, and against strangers."""
         return torch.cat([cosine / self.same, cosine / (5 * self.spread)], -1)
@@ -94,8 +98,8 @@ def _axes(sample: list[tuple[Tensor, Tensor]]) -> Space:
     x = torch.cat([x[mask] for x, mask in sample])
     weight = (1 / (sizes + 4)).repeat_interleave(sizes)[:, None]  # a large folder must not rule
     weight /= weight.sum()
-    mean = (weight * x).sum(0)
-    centred = (x - mean) * weight.sqrt()
+    mean = weight[:, 0] @ x
+    centred = x.sub_(mean).mul_(weight.sqrt())
     unit = centred.norm().clamp(1e-7)  # vectors far from the origin differ by very little
     centred /= unit
     variance, directions = torch.linalg.eigh(
@@ -122,7 +126,7 @@ def _measure_scales(space: Space, sample: list[tuple[Tensor, Tensor]]) -> None:
         z *= mask[..., None]
         same.append(typical_cosine(z @ z.mT)[mask.sum(1) > 1])
         units.append(z[mask])
-        logs.append((length * (z.square() @ space.views).sqrt())[mask].clamp(1e-6).log())
+        logs.append((length * space.squares(z).sqrt())[mask].clamp(1e-6).log())
     z, log = torch.cat(units), torch.cat(logs)
     sizes = torch.cat([mask.sum(1) for _, mask in sample])
     some = slice(None, None, -(-len(z) // 384))

@@ -28,13 +28,13 @@ def test_results_come_in_order_and_only_inference_is_spread(inference):
 
     done = []
     with torch.inference_mode(inference):
-        parallel.for_each(range(20), work, done.append, CPU)
+        parallel.for_each(range(20), work, done.append, device=CPU)
     assert done == [(number, inference) for number in range(20)]
 
 
 def test_a_failure_leaves_torch_its_threads():
     with pytest.raises(ZeroDivisionError), torch.inference_mode():
-        parallel.for_each(range(-5, 5), lambda number: 1 / number, abs, CPU)
+        parallel.for_each(range(-5, 5), lambda number: 1 / number, abs, device=CPU)
     assert torch.get_num_threads() == 2
 
 

@@ -5,16 +5,6 @@ from torch.nn.functional import normalize
 from facegraph.core import search
 
 
-@pytest.mark.parametrize("width", [1, 3, 200, 257, 1000, 1013])
-def test_top_equals_a_sort(width):
-    scores = torch.rand(20, width, generator=torch.Generator().manual_seed(width))
-    values, columns = search.top(scores, 5)
-    expected = scores.sort(1, descending=True)
-    assert torch.equal(values[:, :width], expected.values[:, :5])
-    assert torch.equal(columns[:, :width], expected.indices[:, :5])
-    assert (columns[:, width:] == -1).all()
-
-
 @pytest.mark.parametrize("width", [67, 400])
 @pytest.mark.parametrize(("platform", "scanned"), [("linux", 10**6), ("linux", 0), ("darwin", 0)])
 def test_many_keys_are_found_with_and_without_faiss(platform, scanned, width, monkeypatch):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from facegraph.core.features import Layout
 from facegraph.core.folders import Batch
-from facegraph.core.products import gram
+from facegraph.core.products import gram, weighted_sum
 from facegraph.core.space import Space
 
 SHARP = 10.0  # edge weights are exp(SHARP * (cosine / space.same - 1))
@@ -55,9 +55,10 @@ class Similarities:
         self.folders = torch.from_numpy(batch.folders).to(batch.x.device)
         self.mask = mask = batch.mask[..., None].float()
         self.size = mask.sum(1, keepdim=True)
-        self.z, length = space.project(batch.x)
+        z, length = space.project(batch.x)
+        self.z = z.to(space.basis.dtype)  # it is read twice in every round
         self.views = space.views.T.contiguous()  # a product with a strided operand is far slower
-        self.squares = (self.z.square() @ space.views).clamp(1e-6)  # (B, m, 3)
+        self.squares = space.squares(z).clamp(1e-6)  # (B, m, 3)
         assert space.lengths is not None
         log = (length * self.squares.sqrt()).log() - space.lengths[0]
         self.length = log[..., 1:2].exp()  # in the embedder's own coordinates
@@ -65,18 +66,18 @@ class Similarities:
         self.standard_length = (log / space.lengths[1]).clamp(-5, 5)
 
         # Padding needs no mask in these: whatever is sent along an edge is masked first.
-        self.cosine = gram(self.z, space.basis.dtype)
+        self.cosine = gram(self.z, self.z.dtype)
         s = self.cosine.div(space.same).clamp_(max=2.5)
         s.diagonal(dim1=1, dim2=2).fill_(-4)
         self.wide = s.sub(1).mul_(SHARP / 2).exp_()
-        self.sharp = self.wide.square()
+        self.sharp = self.wide.square().to(self.z.dtype)
         self.alike = s.sub_(0.55).mul_(10).sigmoid_()  # a soft "same person"
         self.degree = weighted(self.alike, mask)
 
         # The first guess is the group around the best-connected image.
         rank = self.degree + 1e-3 * weighted(self.wide, mask).log1p()
         if guide is not None and guide.any():
-            rank = torch.where(guide.any(1)[:, None, None], self.z @ guide[..., None], rank)
+            rank = torch.where(guide.any(1)[:, None, None], z @ guide[..., None], rank)
         self.anchor = rank.masked_fill(mask == 0, -torch.inf).argmax(1, keepdim=True)
         row = self.alike.gather(1, self.anchor.expand(-1, 1, mask.shape[1])).mT
         self.guess = row.scatter(1, self.anchor, 1.0) * mask
@@ -97,10 +98,11 @@ class Similarities:
     def to_centre(self, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each image against the weighted sum of the others, (B, m, 3) in the three views:
         the cosine, the dot product, and the length of that sum."""
-        centre = weight.mT @ self.z  # (B, 1, w)
-        dots = ((centre * self.views) @ self.z.mT).mT
+        weight = weight.to(self.z.dtype).float()  # so that an image's own part cancels exactly
+        centre = weighted_sum(self.z, weight[..., 0])[:, None]  # (B, 1, w)
+        dots = ((centre * self.views).to(self.z.dtype) @ self.z.mT).mT.float()
         others = dots - weight * self.squares
-        norm = (centre.square() @ self.space.views - weight * (dots + others)).clamp(0) + 0.01
+        norm = (centre.square() @ self.views.T - weight * (dots + others)).clamp(0) + 0.01
         return others * (norm * self.squares).rsqrt(), others, norm.sqrt()
 
     def evidence(self, p: Tensor, weight: Tensor) -> Tensor:

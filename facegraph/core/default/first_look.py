@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from facegraph.core.default.evidence import EVIDENCE, OPENING, SHARP, Similarities
 from facegraph.core.default.texture import TEXTURE
 from facegraph.core.features import Layout, mlp
+from facegraph.core.products import product
 from facegraph.core.space import SUMMARY
 
 HIDDEN = 48
@@ -59,23 +60,30 @@ class Round(nn.Module):
         self.out = nn.Linear(HIDDEN, 2)
 
     def forward(self, g: Similarities, state: State, context: Tensor) -> State:
-        sides = torch.cat([state.p, g.mask - state.p], -1)  # trusted neighbours, and the others
-        sent = (sides[..., None] * self.send(state.h)[..., None, :]).flatten(2)
-        volume, heard = (g.sharp @ torch.cat([sides, sent], -1)).split([2, 2 * MESSAGE], -1)
-        volume = volume + 1e-6
+        heard, volume = self._listen(g, state)
         own = IMAGE.join(
             hidden=state.h,
             evidence=g.evidence(state.p, state.weight),
-            heard=(heard.unflatten(2, (2, MESSAGE)) / volume[..., None]).flatten(2),
+            heard=heard,
             volume=volume.log() * (2 / SHARP),
         )
         shared = torch.cat([state.pooled, context.expand(len(own), 1, -1)], -1)
-        with torch.autocast(own.device.type, torch.bfloat16, g.space.basis.dtype == torch.bfloat16):
-            change = self.update(self.own(own).add_(self.shared(shared)))
-        h = self.norm(state.h + change.float())
+        dtype, (activation, last) = g.z.dtype, self.update
+        inner = product(own, self.own.weight.T.to(dtype)).add_(self.shared(shared).to(dtype))
+        change = product(activation(inner), last.get_parameter("weight").T.to(dtype))
+        h = self.norm(change.float().add_(state.h).add_(last.get_parameter("bias")))
         logit, clarity = self.out(h).split(1, -1)
         p = logit.sigmoid() * g.mask
         return State.of(g, h, logit, p, p * 2 * clarity.sigmoid())
+
+    def _listen(self, g: Similarities, state: State) -> tuple[Tensor, Tensor]:
+        """`heard` and `volume`. The images lie along the last axis meanwhile, which is faster."""
+        sides = torch.cat([state.p.mT, (g.mask - state.p).mT], 1)  # trusted neighbours, and others
+        messages = self.send.weight @ state.h.mT + self.send.bias[:, None]
+        sent = torch.cat([sides, (sides[:, :, None] * messages[:, None]).flatten(1, 2)], 1)
+        volume, heard = (sent.to(g.sharp.dtype) @ g.sharp).float().split([2, 2 * MESSAGE], 1)
+        volume = volume + 1e-6
+        return (heard.unflatten(1, (2, MESSAGE)) / volume[:, :, None]).flatten(1, 2).mT, volume.mT
 
 
 class FirstLook(nn.Module):

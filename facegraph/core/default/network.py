@@ -6,23 +6,27 @@
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from facegraph.arrays import slices
 from facegraph.core.centres import Centres
 from facegraph.core.default import texture
+from facegraph.core.default.doubts import Doubts, Waiting
 from facegraph.core.default.evidence import Similarities
 from facegraph.core.default.first_look import CONTEXT, FOLDER, HIDDEN, FirstLook, State
 from facegraph.core.default.surroundings import AROUND, Sample, Surroundings
 from facegraph.core.features import mlp
 from facegraph.core.folders import LEAST, PIECE, Batch, Folders
+from facegraph.core.parallel import for_each
 from facegraph.core.space import SAMPLE
 
-DOUBTFUL = (-6, 4)  # first logits in between get a second look; a hard photo can score very low
 INNOCENT = -8.0  # a first logit of garbage up to which the garbage head is not asked
 Watcher = Callable[[Similarities, list[State]], None]  # is shown each batch and its rounds
+Suspect = Callable[[Tensor], Tensor]  # folders' features to their first logits of garbage
 
 
 class Opinion(NamedTuple):
@@ -61,90 +65,91 @@ class Network(nn.Module):
         self, folders: Folders, centres: Centres, watch: Watcher, sample_size: int = SAMPLE
     ) -> Opinion:
         """Judge the folders that have enough images, and add them to `centres`."""
-        space, device = centres.space, folders.device
         folders = folders.only(folders.sizes >= LEAST)
         sampled = folders.sample(sample_size)
-        graphs = [Similarities(batch, space) for batch in sampled.batches()]
+        graphs = [Similarities(batch, centres.space) for batch in sampled.batches()]
         histories, contexts = self.first(graphs)
         scores, context = [states[-1].p.detach() for states in histories], contexts[-1]
         sample = Sample.of(graphs, scores)
         usual = texture.usual(list(map(texture.measure, (g.cosine for g in graphs), scores)))
 
-        logit = torch.full((len(folders.codes),), -torch.inf, device=device)
-        features = torch.zeros(len(folders), FOLDER.width, device=device)
-        suspicion = torch.zeros(len(folders), device=device)
-        sizes = torch.from_numpy(folders.sizes).to(device)
-        doubts = _Doubts(len(folders.rows), device)
-
-        def note(g: Similarities, states: list[State]) -> None:
-            watch(g, states)
-            state, rows = states[-1], torch.from_numpy(g.batch.rows).to(device)
-            logit[rows] = state.logit[..., 0][g.batch.mask]
-            centres.add(g.folders, g.z, state.weight[..., 0].detach())
-            grain = texture.describe(texture.measure(g.cosine, state.p), usual)
-            own = FOLDER.join(pooled=state.pooled[:, 0], texture=grain)
-            share = g.size.flatten() / sizes[g.folders]  # below 1 for a piece of a huge folder
-            features.index_add_(0, g.folders, share[:, None] * own)
-            suspicion.index_add_(0, g.folders, share * self.first.suspicion(own, context))
-            doubts.add(rows, state, g.batch.mask)
-
+        notes = _Notes(
+            folders, centres, watch, partial(self.first.suspicion, context=context), usual
+        )
         if len(sampled.rows) == len(folders.rows):
             for looked in zip(graphs, histories, strict=True):
-                note(*looked)
+                notes.doubts.add(notes.take(*looked))
         else:
             del graphs, histories
-            self._stream(folders, centres, contexts, note)
+            self._stream(folders, contexts, notes)
 
-        suspicion = torch.where(sizes > 0, suspicion, INNOCENT)
-        everyone = torch.full((len(centres.total),), INNOCENT, device=device)
+        judged = torch.from_numpy(folders.sizes > 0).to(folders.device)
+        suspicion = torch.where(judged, notes.suspicion, INNOCENT)
+        everyone = torch.full((len(centres.total),), INNOCENT, device=folders.device)
         everyone[: len(folders)] = suspicion.detach()
         around = Surroundings(sample, len(sampled.rows) / len(folders.rows), centres, everyone)
-        step, garbage = folders.chunk // 4, suspicion.clone()
-        for at in (suspicion > INNOCENT).nonzero()[:, 0].split(step):
+        garbage = suspicion.clone()
+        for at in (suspicion > INNOCENT).nonzero()[:, 0].split(folders.chunk // 4):
             seen = around(centres.unit(at), at)
-            garbage[at] = self.garbage(suspicion[at], features[at], seen, context)
-        doubtful, hidden, clarity = doubts.all()
-        second = logit[doubtful]
-        for start in range(0, len(doubtful), step):
-            part = slice(start, start + step)
-            numbers = doubtful[part].cpu().numpy()
-            z = space.project(folders.load(numbers))[0]
-            seen = around(z, torch.from_numpy(folders.codes[numbers]).to(device).long())
-            second[part] = self.second(logit[doubtful[part]], hidden[part], seen, context)
-        grain = FOLDER.pick(features, "texture")
-        return Opinion(logit, doubtful, second, clarity, suspicion, garbage, grain, centres)
+            garbage[at] = self.garbage(suspicion[at], notes.features[at], seen, context)
+        doubts = notes.doubts.all()
+        second = self._look_again(folders, doubts, notes.logit, around, context)
+        grain = FOLDER.pick(notes.features, "texture").clone()
+        return Opinion(
+            notes.logit, doubts.rows, second, doubts.clarity, suspicion, garbage, grain, centres
+        )
 
-    def _stream(
-        self, folders: Folders, centres: Centres, contexts: list[Tensor], note: Watcher
-    ) -> None:
+    def _stream(self, folders: Folders, contexts: list[Tensor], notes: "_Notes") -> None:
         """Give every batch the first look, in the context that the sample gave."""
 
-        def look(batch: Batch, guide: Tensor | None = None) -> tuple[Similarities, list[State]]:
-            g = Similarities(batch, centres.space, guide)
-            return g, self.first([g], contexts)[0][0]
+        def look(batch: Batch, guide: Tensor | None = None) -> Doubts:
+            g = Similarities(batch, notes.centres.space, guide)
+            return notes.take(g, self.first([g], contexts)[0][0])
 
         huge = folders.sizes > PIECE
         for piece in folders.only(huge).batches():  # each follows the person of those before it
-            note(*look(piece, centres.total[torch.from_numpy(piece.folders).to(folders.device)]))
-        folders.only(~huge).for_each(look, lambda looked: note(*looked))
+            guide = notes.centres.total[torch.from_numpy(piece.folders).to(folders.device)]
+            notes.doubts.add(look(piece, guide))
+        folders.only(~huge).for_each(look, notes.doubts.add)
+
+    def _look_again(
+        self, folders: Folders, doubts: Doubts, first: Tensor, around: Surroundings, context: Tensor
+    ) -> Tensor:
+        """The second logit of each doubtful image."""
+        second, step = first[doubts.rows], folders.chunk // 4
+
+        def look(part: slice) -> None:
+            numbers = doubts.rows[part].cpu().numpy()
+            z = around.space.project(folders.load(numbers))[0]
+            seen = around(z, torch.from_numpy(folders.codes[numbers]).to(z.device).long())
+            second[part] = self.second(first[doubts.rows[part]], doubts.hidden[part], seen, context)
+
+        for_each(slices(len(second), step), look, device=folders.device)
+        return second
 
 
-class _Doubts:
-    """The images that wait for a second look. Only the part that gets written takes memory."""
+class _Notes:
+    """What is kept of the first look. Threads may take notes of different folders at once."""
 
-    def __init__(self, most: int, device: torch.device) -> None:
-        self.rows = torch.empty(most, dtype=torch.int64, device=device)
-        self.hidden = torch.empty(most, HIDDEN, dtype=torch.bfloat16, device=device)
-        self.clarity = torch.empty(most, device=device)
-        self.count = 0
+    def __init__(
+        self, folders: Folders, centres: Centres, watch: Watcher, suspect: Suspect, usual: Tensor
+    ) -> None:
+        self.centres, self.watch, self.suspect, self.usual = centres, watch, suspect, usual
+        self.logit = torch.full((len(folders.codes),), -torch.inf, device=folders.device)
+        self.features = torch.zeros(len(folders), FOLDER.width, device=folders.device)
+        self.suspicion = torch.zeros(len(folders), device=folders.device)
+        self.sizes = torch.from_numpy(folders.sizes).to(folders.device)
+        self.doubts = Waiting(len(folders.rows), folders.device)
 
-    def add(self, rows: Tensor, state: State, mask: Tensor) -> None:
-        logit = state.logit[..., 0]
-        unsure = mask & (logit > DOUBTFUL[0]) & (logit < DOUBTFUL[1])
-        new = slice(self.count, self.count + int(unsure.sum()))
-        self.rows[new], self.hidden[new] = rows[unsure[mask]], state.h[unsure].bfloat16()
-        self.clarity[new] = (state.weight[unsure] / state.p[unsure])[:, 0].detach()
-        self.count = new.stop
-
-    def all(self) -> tuple[Tensor, Tensor, Tensor]:
-        return self.rows[: self.count], self.hidden[: self.count], self.clarity[: self.count]
+    def take(self, g: Similarities, states: list[State]) -> Doubts:
+        """Note a batch, and return its doubtful images."""
+        self.watch(g, states)
+        state, rows = states[-1], torch.from_numpy(g.batch.rows).to(g.z.device)
+        self.logit[rows] = state.logit[..., 0][g.batch.mask]
+        self.centres.add(g.folders, g.z, state.weight[..., 0].detach())
+        grain = texture.describe(texture.measure(g.cosine, state.p), self.usual)
+        own = FOLDER.join(pooled=state.pooled[:, 0], texture=grain)
+        share = g.size.flatten() / self.sizes[g.folders]  # below 1 for a piece of a huge folder
+        self.features.index_add_(0, g.folders, share[:, None] * own)
+        self.suspicion.index_add_(0, g.folders, share * self.suspect(own))
+        return Doubts.of(rows, state, g.batch.mask)

@@ -13,7 +13,8 @@ from torch.nn.functional import normalize
 from facegraph.core.centres import Centres
 from facegraph.core.default.evidence import Similarities
 from facegraph.core.features import Layout
-from facegraph.core.search import top
+from facegraph.core.products import product
+from facegraph.core.ranking import top
 
 IMAGES = 16  # nearest sampled images
 RIVALS = 6  # nearest centres
@@ -60,7 +61,7 @@ class Sample(NamedTuple):
         for g, p in zip(graphs, scores, strict=True):
             folder = g.folders[:, None].expand_as(g.batch.mask)
             own = g.to_centre(p)[0][..., :1] / g.space.same
-            fields = (g.z, folder, p, g.standard_length[..., 1:] / 2, own)
+            fields = (g.z.float(), folder, p, g.standard_length[..., 1:] / 2, own)
             parts.append([field[g.batch.mask] for field in fields])
         return cls(*(torch.cat(part) for part in zip(*parts, strict=True)))
 
@@ -97,22 +98,24 @@ class Surroundings:
         trust = p * (1 - suspect) + 1e-6
         trust = trust / trust.sum()
         home = centres.unit(sample.folder)
-        rest = sample.z - (sample.z * home).sum(1, keepdim=True) * home
+        rest = home.mul_(-(sample.z[:, None] @ home[..., None])[:, 0]).add_(sample.z)
         self.worse = normalize((trust * ((trust * own).sum() - own)).T @ rest).T
-        rest = (rest * (trust * rest.shape[1]).sqrt()).to(self.images.dtype)
+        rest = rest.mul_((trust * rest.shape[1]).sqrt()).to(self.images.dtype)
         self.variation = rest.T @ rest
 
     def __call__(self, z: Tensor, folder: Tensor) -> Tensor:
         """(n, AROUND) for unit vectors z (n, w) from these folders."""
         home, fast = self.centres.unit(folder), z.to(self.images.dtype)
-        scores = (fast @ self.images.T).masked_fill_(folder[:, None] == self.sample.folder, -1)
+        scores = product(fast, self.images.T).masked_fill_(
+            folder[:, None] == self.sample.folder, -1
+        )
         cosine, near = top(scores, IMAGES)
         vectors = self.images[near]
         images = self._neighbours(cosine, vectors, home, self.image_traits[near])
         images = torch.cat([images[:, :4], images[:, :8].mean(1, True), images.mean(1, True)], 1)
         lead = images[..., :1] - images[:, -1:, :1]
-        varies = ((fast @ self.variation) * z).sum(1, keepdim=True)
-        energy = torch.cat([varies, z.square() @ self.space.views[:, 1:]], 1)
+        varies = (product(fast, self.variation) * z).sum(1, keepdim=True)
+        energy = torch.cat([varies, self.space.squares(z)[:, 1:]], 1)
         return AROUND.join(
             images=torch.cat([images, lead], -1).flatten(1),
             rivals=self._rivals(z, folder, home),

@@ -70,6 +70,12 @@ class CopyFinder:
         suspect = copied | (pairs.distance < SUSPECT * self.nearness.usual)
         return Pairs(*(field[suspect] for field in pairs)), copied[suspect]
 
+    def copies_across(self, folders: Folders, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Only those of the pairs `across` that are one photo, which is quicker."""
+        pairs = self.nearness.pairs(folders, self.reach, sides)
+        copied = self._confirmed(pairs)
+        return pairs.first[copied], pairs.second[copied]
+
     def _confirmed(self, pairs: Pairs) -> np.ndarray:
         return are_copies(pairs, self.nearness.usual, self.same_photo)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from facegraph.arrays import slices
 from facegraph.core.folders import Folders
 from facegraph.core.parallel import for_each
 from facegraph.core.people.measure import Gallery, Groups, Question
@@ -28,7 +29,6 @@ def homes(folders: Folders, gallery: Gallery, into: np.ndarray, rows: np.ndarray
         found[part] = np.where((logit.max(1) > MOVE) & ~contested, best, -1)
         bar.update(len(near))
 
-    parts = (slice(start, start + folders.chunk) for start in range(0, len(rows), folders.chunk))
     with folders.bar("Moving", len(rows)) as bar:
-        for_each(parts, search, choose, folders.device)
+        for_each(slices(len(rows), folders.chunk), search, choose, device=folders.device)
     return found

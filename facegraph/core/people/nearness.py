@@ -19,6 +19,7 @@ USUAL = 0.4  # the distance between two photos of one person, with SFace and wit
 ALIKE = 0.06  # two different photos are hardly ever nearer than this
 NEIGHBOURS = 3  # links from each image, so that a thousand copies do not make a million pairs
 IDENTICAL = 1e-3
+WIDE = 128  # from this width on, a quarter of the coordinates tells most photos apart
 ROUNDING = 0.02  # more than bfloat16 can move a cosine
 
 Cosines = tuple[np.ndarray, np.ndarray, Tensor]  # two arrays of input rows, and their cosines
@@ -39,11 +40,9 @@ class Nearness:
         if known and np.count_nonzero(folders.sizes) < FEW:
             self.mean = known.mean.to(folders.device)
             return
-        sample = folders.sample(1024, each=16).batches()
-        sums = [(batch.x.sum(1), batch.mask.sum(1, keepdim=True)) for batch in sample]
-        total, size = (torch.cat(part) for part in zip(*sums, strict=True))
-        self.mean = (total / (size + 4)).sum(0) / (size / (size + 4)).sum()
-        batches = [b for b in folders.sample(1024, each=16).batches() if b.mask.shape[1] > 1]
+        sample = list(folders.sample(1024, each=16).batches())
+        self.mean = _mean_face(sample)
+        batches = [batch for batch in sample if batch.mask.shape[1] > 1]
         distances = [1 - _cosines(batch.x - self.mean, batch.mask) for batch in batches]
         if not distances:
             return
@@ -76,6 +75,8 @@ class Nearness:
                 store += values[once].astype("f4" if values is distance else "i4").tobytes()
 
         small = folders.only(~huge & (folders.sizes > 1))
+        if folders.width >= WIDE and len(small.rows) > folders.chunk and 16 * within < self.usual:
+            small = small.only(_near_in_a_quarter(small, 4 * within * self.unit, sides))
         small.for_each(lambda batch: self._in_batch(batch, limit, sides), note, "Copies")
         for folder in np.flatnonzero(huge).tolist():
             for links in self._by_index(folders, folder, limit):
@@ -113,6 +114,34 @@ class Nearness:
         cosine, near = Index(x, probes=2).nearest(x, NEIGHBOURS + 2)
         i, k = (cosine > limit).nonzero().T
         yield rows[i.cpu().numpy()], rows[near[i, k].cpu().numpy()], cosine[i, k]
+
+
+def _mean_face(sample: list[Batch]) -> Tensor:
+    sums = [(batch.x.sum(1), batch.mask.sum(1, keepdim=True)) for batch in sample]
+    total, size = (torch.cat(part) for part in zip(*sums, strict=True))
+    return (total / (size + 4)).sum(0) / (size / (size + 4)).sum()
+
+
+def _near_in_a_quarter(folders: Folders, within: float, sides: np.ndarray | None) -> np.ndarray:
+    """A mask of the folders that have so near a pair in a quarter of the coordinates.
+
+    It takes the quarter that varies most, in which a pair is at most about four times as far
+    apart as in all the coordinates, even if the two differ nowhere else.
+    """
+    sample, width = folders.sample(1024, each=16), folders.width // 4
+    variance = sample.load(sample.rows)[:, : 4 * width].var(0)
+    start = width * int(variance.view(4, width).sum(1).argmax())
+    columns, near = slice(start, start + width), np.zeros(len(folders), bool)
+    mean, rough = _mean_face(list(sample.narrowed(columns).batches())), fast_dtype(folders.device)
+
+    def look(batch: Batch) -> None:
+        side = None if sides is None else batch.spread(sides)
+        best = _cosines(batch.x.sub_(mean), batch.mask, side, rough).amax((1, 2))
+        far = best < 1 - within - ROUNDING  # false for NaN, where a vector's quarter is all zero
+        near[batch.folders] = ~far.cpu().numpy()
+
+    folders.narrowed(columns).for_each(look, title="Copies")
+    return near
 
 
 def _cosines(
