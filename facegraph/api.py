@@ -118,6 +118,7 @@ def clean(
             if previous:
                 batch.carry_over(previous, result)
             store(result, run)
+            result.leave_on_disk()
     return result
 
 

@@ -9,7 +9,7 @@ import numpy as np
 BLOCK = 8 << 20  # bytes
 ROWS = 1 << 18  # of a column, at a time
 SURROUNDINGS = 2 << 20  # the most bytes that Linux maps when one is read
-MOST_PLACES = 64
+MOST_PLACES = 16
 
 
 def release(array: np.ndarray) -> None:
@@ -33,9 +33,27 @@ def read_rows(array: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def slices(count: int, step: int = ROWS) -> Iterator[slice]:
+def slices(count: int, step: int | None = None) -> Iterator[slice]:
     """`count` rows in parts, so that what is computed from them on the way stays small."""
+    step = step or ROWS
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def tally(codes: np.ndarray, count: int) -> np.ndarray:
+    """How often each number below `count` occurs. -1 is left out."""
+    times = np.zeros(count + 1, np.int64)
+    np.add.at(times, codes, 1)  # bincount would copy the codes to int64
+    return times[:-1]
+
+
+def stable_order(values: np.ndarray) -> np.ndarray:
+    """A stable `argsort` of 32-bit integers, in half the memory and a fraction of the time."""
+    packed = values.astype(np.int64)
+    packed <<= 32
+    packed += np.arange(len(packed), dtype=np.int32)
+    packed.sort()
+    packed &= 2**32 - 1
+    return packed
 
 
 def blocks(array: np.ndarray) -> Iterator[np.ndarray]:

@@ -4,48 +4,72 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from facegraph.core.device import only_float32
 from facegraph.core.products import weighted_sum
 from facegraph.core.search import Index
 from facegraph.core.space import Space
 
+HALF = 2**24  # from this many numbers on, the directions are held in float16
+
 
 class Centres:
-    """A running, weighted sum of each folder's images in a space, and a search among the sums."""
+    """A running, weighted sum of each folder's images in a space, and a search among the sums.
+
+    A sum is held as its direction and its length, since the direction needs few digits.
+    """
 
     def __init__(self, space: Space, count: int) -> None:
-        self.space = space
-        self.total = space.mean.new_zeros(count, space.basis.shape[1])
+        self.space, width = space, space.basis.shape[1]
+        dtype = torch.float16 if count * width >= HALF and not only_float32() else torch.float32
+        self.direction = space.mean.new_zeros(count, width, dtype=dtype)  # zero if there is none
+        self.length = space.mean.new_zeros(count)
         self.mass = space.mean.new_zeros(count, 2)  # sums of the weights and of their squares
         self._index: Index | None = None
 
+    def __len__(self) -> int:
+        return len(self.length)
+
+    def append(self, total: Tensor, count: Tensor) -> None:
+        """More folders, from the sums (n, w) of `count` (n,) images each."""
+        self.direction = torch.cat([self.direction, normalize(total).to(self.direction)])
+        self.length = torch.cat([self.length, total.norm(dim=1)])
+        self.mass = torch.cat([self.mass, count[:, None].expand(-1, 2)])
+
     def add(self, folders: Tensor, z: Tensor, weight: Tensor) -> None:
-        """Add the images z (B, m, w), with weights (B, m), to these folders (B,)."""
-        self.total.index_add_(0, folders, weighted_sum(z, weight))
+        """Add the images z (B, m, w), with weights (B, m), to these different folders (B,)."""
+        self._set(folders, self.total(folders) + weighted_sum(z, weight))
         self.mass.index_add_(0, folders, torch.stack([weight.sum(1), weight.square().sum(1)], 1))
 
     def reweigh(self, folders: Tensor, z: Tensor, old: Tensor, new: Tensor) -> None:
         """Change the weights (n,) of images z (n, w) that were added to these folders."""
-        self.total.index_add_(0, folders, (new - old)[:, None] * z)
+        each, place = folders.long().unique(return_inverse=True)
+        self._set(each, self.total(each).index_add_(0, place, (new - old)[:, None] * z))
         self.mass.index_add_(0, folders, torch.stack([new - old, new.square() - old.square()], 1))
 
+    def _set(self, folders: Tensor, total: Tensor) -> None:
+        self.direction[folders] = normalize(total).to(self.direction.dtype)
+        self.length[folders] = total.norm(dim=1)
+
     def clear(self, folders: Tensor) -> None:
-        self.total[folders], self.mass[folders] = 0, 0
+        self.direction[folders], self.length[folders], self.mass[folders] = 0, 0, 0
 
     def unit(self, folders: Tensor) -> Tensor:
-        totals = self.total[folders]
-        return normalize(totals, dim=-1, out=totals)
+        return self.direction[folders].float()
+
+    def total(self, folders: Tensor) -> Tensor:
+        return self.unit(folders) * self.length[folders, None]
 
     def index(self) -> Index:
         """A search among the centres as they are now. Its costly part is built only once."""
         if self._index is None:
-            self._index = Index(self.total)
+            self._index = Index(self.direction)
         else:
             self._index.refresh()
         return self._index
 
     def tightness(self) -> Tensor:
         """(folders,) the mean cosine between a folder's members, over that of one person."""
-        return tightness(self.total.norm(dim=1), self.mass, self.space)
+        return tightness(self.length, self.mass, self.space)
 
 
 def tightness(length: Tensor, mass: Tensor, space: Space) -> Tensor:

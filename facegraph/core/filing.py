@@ -25,6 +25,8 @@ def as_categories(labels: Any) -> pd.Categorical:
     )
     text = given.categories.astype("str")
     names = text.union(pd.Index([""], dtype="str")).unique().sort_values()
+    if names.equals(given.categories) and given.codes.min(initial=0) == 0:
+        return given
     codes = np.r_[names.get_indexer(text), 0].astype(np.int32)[given.codes]
     return pd.Categorical.from_codes(codes, names, validate=False)
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from facegraph.arrays import read_rows, slices
+from facegraph.arrays import read_rows, slices, stable_order, tally
 from facegraph.core.parallel import Done, for_each
 from facegraph.progress import progress_bar
 
@@ -82,18 +82,26 @@ class Folders:
             key[part] = self.load(part).mul_(direction).sum(1).cpu().numpy()
 
         for_each(parts, find_keys, device=self.device)
-        self.valid = np.isfinite(key)  # false for NaN, infinite and all-zero vectors
         self._count = codes.max(initial=-1) + 1 if count is None else count
+        valid = np.isfinite(key)  # false for NaN, infinite and all-zero vectors
         bits = key.view(np.int32)
         bits ^= (bits >> 31) & (2**31 - 1)  # these sort as the floats do
-        self._by_content = _stable_order(bits).astype(np.int32)
-        self._by_content = self._by_content[self.valid[self._by_content]]
+        self._by_content = stable_order(bits).astype(np.int32)
+        self._by_content = self._by_content[valid[self._by_content]]
         self._file(codes)
 
     def _file(self, codes: np.ndarray) -> None:
-        self.codes = codes
-        filed = self._by_content[(codes >= 0)[self._by_content]]
-        self._hold(filed[_stable_order(codes[filed])])
+        """Deal the rows out to their folders, a part at a time, which takes no room to sort in."""
+        self.codes, order = codes, self._by_content
+        self.sizes = self.count(order)
+        self.starts = np.cumsum(self.sizes) - self.sizes
+        self.rows, free = np.empty(self.sizes.sum(), np.int32), self.starts.copy()
+        for part in slices(len(order)):
+            rows = order[part][codes[order[part]] >= 0]
+            rows = rows[stable_order(codes[rows])]
+            own, dealt = codes[rows], self.count(rows)
+            self.rows[(free - dealt.cumsum() + dealt)[own] + np.arange(len(rows))] = rows
+            free += dealt
 
     def _hold(self, rows: np.ndarray) -> None:
         self.rows = rows
@@ -102,9 +110,11 @@ class Folders:
 
     def count(self, rows: np.ndarray) -> np.ndarray:
         """How many of these input rows (numbers or a mask) each folder has."""
-        sizes = np.zeros(self._count + 1, np.int64)
-        np.add.at(sizes, self.codes[rows], 1)  # bincount would copy the codes to int64
-        return sizes[:-1]  # the last counts the rows that are in no folder
+        if rows.dtype == bool:
+            found = (self.codes[part][rows[part]] for part in slices(len(rows)))
+        else:
+            found = (self.codes[rows[part]] for part in slices(len(rows)))
+        return sum((tally(codes, self._count) for codes in found), np.zeros(self._count, np.int64))
 
     def subset(self, rows: np.ndarray) -> "Folders":
         """The same folders with only these of `self.rows`, given in that order."""
@@ -231,16 +241,6 @@ class Folders:
         """`then(work(batch))` for each of the `batches`. `work` runs on several at a time."""
         plan = self._counted_plan(title)
         for_each(plan, lambda planned: work(self._batch(*planned)), then, device=self.device)
-
-
-def _stable_order(values: np.ndarray) -> np.ndarray:
-    """A stable `argsort` of 32-bit integers, in half the memory and a fraction of the time."""
-    packed = values.astype(np.int64)
-    packed <<= 32
-    packed += np.arange(len(packed), dtype=np.int32)
-    packed.sort()
-    packed &= 2**32 - 1
-    return packed
 
 
 Method = Callable[[Folders], Scores]

@@ -1,5 +1,6 @@
 """The verdict on every row and folder while it is being reached, and its tables at the end."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -51,10 +52,10 @@ class Outcome:
         self.reason[voting & few] = CODE[reasons.TOO_FEW]
         self.reason[voting & dropped] = CODE[reasons.GARBAGE]
         self.score = np.r_[1 - self.garbage, 0].astype(np.float32)[self.codes]
-        self.score *= np.where(voting, scores.image, 0)
+        self.score *= scores.image
+        self.score[~voting] = 0
         np.maximum(self.score, 0.5, out=self.score, where=self.keep)
         self.new = np.where(self.keep, self.codes, -1)
-        self.duplicate_of = np.full(len(self.codes), -1, np.int32)
         self.group = census.group if census else np.full(len(self.codes), -1, np.int8)
         self.typical = census.typical if census else np.full(len(self.codes), np.nan, np.float16)
         self.into = np.arange(len(folders))
@@ -64,6 +65,11 @@ class Outcome:
             reasons.EMPTIED: judged & (folders.count(self.keep) == 0),
             reasons.MAYBE_GARBAGE: self.garbage > SUSPECT,
         }
+
+    @cached_property
+    def duplicate_of(self) -> np.ndarray:
+        """Made on first use, when the centres no longer take memory."""
+        return np.full(len(self.codes), -1, np.int32)
 
     def settled(self, census: Census) -> np.ndarray:
         """A mask of the folders whose person is not in doubt, which may merge or take in images."""

@@ -1,7 +1,7 @@
 """Embeddings and labels to decisions: count votes, score each folder, reconcile across folders."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -79,8 +79,10 @@ def decide(
         outcome, census = _score(voters, scorer, trusted, detected, reconcile)
         outcome.follow(frames)
         if reconcile and finder and census:
-            _reconcile(voters, frames, outcome, census, Names(names.array), finder)
-        del census  # its centres would stay in memory beside the tables
+            reunion = _reconcile(voters, outcome, census, Names(names.array), finder)
+            del census  # its centres are the largest thing in memory
+            outcome.follow(frames)
+            _mark_copies_that_meet(voters, outcome, reunion, finder)
         outcome.follow(copies)
         if reconcile:
             accepted = copies.rows[outcome.reason[copies.rows] == CODE[reasons.DUPLICATE]]
@@ -126,37 +128,45 @@ def _score(
     return outcome, census
 
 
+class Reunion(NamedTuple):
+    """What merging and moving have brought together."""
+
+    grown: np.ndarray  # (folders + 1,) the classes that took in an image; the last stands for -1
+    copies: tuple[np.ndarray, np.ndarray]  # pairs of kept rows that are one photo in two folders
+    standing: np.ndarray  # (folders,) each class's kept images that no other folder has
+
+
 def _reconcile(
-    voters: Folders,
-    frames: Followers,
-    outcome: Outcome,
-    census: Census,
-    names: Names,
-    finder: CopyFinder,
-) -> None:
-    """Merge folders, move rejected images home, and mark the copies that this brings together."""
+    voters: Folders, outcome: Outcome, census: Census, names: Names, finder: CopyFinder
+) -> Reunion:
+    """Merge folders, and move rejected images home."""
     codes, keep, settled = voters.codes, outcome.keep, outcome.settled(census)
     merged = merge(voters, census, keep, settled, names, finder)
     outcome.into, outcome.links = merged.into, merged.links
-    outcome.new[keep] = merged.into.astype(np.int32)[codes[keep]]
+    np.copyto(outcome.new, merged.into.astype(np.int32)[codes], where=keep)
     rejected = voters.rows[outcome.reason[voters.rows] == CODE[reasons.WRONG_PERSON]]
     rejected.sort()
     moved = homes(voters, merged.gallery, merged.into, rejected)
     outcome.new[rejected] = moved
-    outcome.follow(frames)
-
-    # Copies among the kept images of two folders are known. Those of moved images are not.
     grown = np.zeros(len(voters) + 1, bool)
     grown[moved[moved >= 0]] = True
-    classes = voters.refiled(np.where(grown[outcome.new], outcome.new, -1))
+    standing = np.bincount(merged.into, merged.evidence, len(voters)).astype(np.float32)
+    return Reunion(grown, merged.copies, standing)
+
+
+def _mark_copies_that_meet(
+    voters: Folders, outcome: Outcome, reunion: Reunion, finder: CopyFinder
+) -> None:
+    """Copies among the kept images of two folders are known. Those of moved images are not."""
+    codes, keep = voters.codes, outcome.keep
+    classes = voters.refiled(np.where(reunion.grown[outcome.new], outcome.new, -1))
     met = finder.copies_across(classes, np.where(keep, -1, codes))
-    first, second = np.concatenate([merged.copies, met], axis=1)
+    first, second = np.concatenate([reunion.copies, met], axis=1)
     if len(first):
         # The copy that stays is one that was kept, in the class with the most other evidence.
-        standing = np.bincount(merged.into, merged.evidence, len(voters)).astype(np.float32)
         linked = np.full(len(codes), -1, np.int32)
         linked[first], linked[second] = codes[first], codes[second]
-        preferences = keep, standing[outcome.new], finder.preference
+        preferences = keep, reunion.standing[outcome.new], finder.preference
         outcome.mark_copies(originals(voters.refiled(linked), first, second, *preferences))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import pad
 
 from facegraph.core.device import fast_dtype
 from facegraph.core.products import product
@@ -39,9 +39,9 @@ def _faiss_index(keys: Tensor, axes: int, probes: int | None) -> Any:
         index = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), keys.device.index, index)
     else:
         index.pq.cp.niter, index.pq.cp.max_points_per_centroid = 8, 64
-    index.train(_even(normalize(keys[:: 1 + len(keys) // (40 * cells)])[:, -axes:]))
+    index.train(_even(keys[:: 1 + len(keys) // (40 * cells), -axes:]))
     for part in keys.split(16_384):
-        index.add(_even(normalize(part)[:, -axes:]))
+        index.add(_even(part[:, -axes:]))
     return index
 
 
@@ -51,7 +51,7 @@ def _even(x: Tensor) -> Any:
 
 
 class Index:
-    """Vectors (n, w) in a `Space`, to search by cosine.
+    """Unit or zero vectors (n, w) in a `Space`, of any float type, to search by cosine.
 
     To find only near-copies, in any coordinates, give a few `probes`: the cells that are read.
     The keys are not copied. After changing a few of them, call `refresh`.
@@ -67,10 +67,8 @@ class Index:
         self.refresh()
 
     def refresh(self) -> None:
-        self.lengths = self.keys.norm(dim=1).clamp(1e-12)
         if self.faiss is None:
-            units = self.keys[:, -self.axes :] / self.lengths[:, None]
-            self.units = units.to(fast_dtype(self.keys.device))
+            self.units = self.keys[:, -self.axes :].to(fast_dtype(self.keys.device)).contiguous()
 
     def nearest(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """The cosines and numbers (n, k) of the keys nearest to these unit vectors, best first.
@@ -95,9 +93,9 @@ class Index:
         # Codes and sketches are coarse, so they only shortlist, and whole vectors rank.
         step = 2048 if queries.is_cuda else 64  # on a CPU, their keys then stay in the cache
         cosine = torch.cat(list(map(self._dots, queries.split(step), near.clamp(0).split(step))))
-        cosine, places = top((cosine / self.lengths[near]).masked_fill(near < 0, -1), k)
+        cosine, places = top(cosine.masked_fill(near < 0, -1), k)
         return cosine, near.gather(1, places)
 
     def _dots(self, queries: Tensor, near: Tensor) -> Tensor:
         keys = self.keys.index_select(0, near.flatten()).unflatten(0, near.shape)
-        return (queries[:, None] @ keys.mT)[:, 0]
+        return (queries[:, None] @ keys.float().mT)[:, 0]

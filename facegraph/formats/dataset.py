@@ -116,7 +116,8 @@ def _plain(value: Any) -> str | bytes | None:
 def make_table(paths: Any, labels: Any, reason: Any = None, note: Any = None) -> pd.DataFrame:
     """A `Dataset.table`. A row that has no label is ignored."""
     table = pd.DataFrame({"path": as_text(paths, "paths"), "label": as_text(labels)})
-    blank = pa.repeat(pa.scalar("", pa.large_string()), len(table))
+    some = pa.repeat(pa.scalar("", pa.large_string()), min(len(table), CHUNK))
+    blank = pa.chunked_array([some] * (len(table) // CHUNK + 1))[: len(table)]  # takes no memory
     table["reason"] = as_text(blank if reason is None else reason)
     table["note"] = as_text(blank if note is None else note)
     ignore(table, table.label == "", "it has no label")

@@ -1,9 +1,7 @@
 """The decisions table on disk."""
 
 import json
-import mmap
 import os
-import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, pairwise
@@ -17,12 +15,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from facegraph.errors import FaceGraphError
-from facegraph.formats import tables
+from facegraph.formats import long_text, tables
 from facegraph.formats.dataset import StrPath, as_text, check_version
 
 VERSION = 2
 ROW_GROUP = 1 << 16  # rows that are stored, and so read, together
-IN_MEMORY = 32 << 20  # bytes of paths
 COLUMNS = ["path", "label", "keep", "score", "reason", "new_label"]
 LABELS = ("label", "new_label")
 REPEATING = (*LABELS, "reason", "source", "part")  # text with few values
@@ -83,19 +80,6 @@ def _codes(column: pa.ChunkedArray, known: pa.Array) -> np.ndarray:
     return np.concatenate([part.astype(kind) for part in parts])
 
 
-def on_disk(text: pd.Series) -> pd.Series:
-    """The same text, which is read from a temporary file when needed if there is a lot of it."""
-    if text.nbytes < IN_MEMORY:
-        return text
-    table = pa.table({"text": pa.array(text)})
-    with tempfile.TemporaryFile() as file:
-        with pa.ipc.new_file(file, table.schema) as writer:
-            writer.write_table(table, ROW_GROUP)
-        file.flush()
-        mapped = pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    return pd.Series(pd.array(pa.ipc.open_file(mapped).read_all()[0], dtype="str"), text.index)
-
-
 def plain(table: pd.DataFrame) -> pd.DataFrame:
     """The table with its categories spelt out as text."""
     spelt = {
@@ -111,19 +95,24 @@ def take(table: pd.DataFrame, rows: Any) -> pd.DataFrame:
     """These rows as text. `iloc` would first join a long column's chunks into one."""
     rising, back = np.unique(np.asarray(rows, np.int64), return_inverse=True)
     groups = np.split(rising, np.flatnonzero(np.diff(rising // ROW_GROUP)) + 1)
-    parts = [table.iloc[g[0] : g[-1] + 1].iloc[g - g[0]] for g in groups if len(g)]
-    return pd.concat(map(plain, parts or [table[:0]])).iloc[back]
+    parts = [plain(table[:0])]
+    for group in filter(len, groups):
+        parts.append(plain(table.iloc[group[0] : group[-1] + 1].iloc[group - group[0]]))
+        long_text.release()
+    return pd.concat(parts).iloc[back]
 
 
 def chunks(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """The table as text, `ROW_GROUP` rows at a time."""
-    for start in range(0, max(len(table), 1), ROW_GROUP):
-        yield plain(table.iloc[start : start + ROW_GROUP])
+    return map(plain, long_text.parts(table, ROW_GROUP))
 
 
-def write_parquet(table: pd.DataFrame, path: Path, about: dict[str, Any]) -> None:
-    """Write a table part by part, with the format's version and `about` in its metadata."""
-    arrow = (pa.Table.from_pandas(part, preserve_index=False) for part in chunks(table))
+def write_parquet(
+    table: pd.DataFrame | Iterable[pd.DataFrame], path: Path, about: dict[str, Any]
+) -> None:
+    """Write a table or its chunks, with the format's version and `about` in its metadata."""
+    parts = chunks(table) if isinstance(table, pd.DataFrame) else table
+    arrow = (pa.Table.from_pandas(part, preserve_index=False) for part in parts)
     first = next(arrow)
     schema = first.schema.with_metadata({b"facegraph": json.dumps({"version": VERSION, **about})})
     repeating = [name for name in schema.names if name in (*REPEATING, *SPARSE, "group", "faces")]

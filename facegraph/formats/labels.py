@@ -1,6 +1,7 @@
 """Labels as the user gives them, and the last look that every input's labels get."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -59,17 +60,18 @@ def settle(dataset: Dataset, pattern: str | None) -> None:
     if not given.any():
         return
     rows = np.flatnonzero(given)
-    spread, first = rows[:: len(rows) // 200 + 1], rows[:200]
-    if table.label.iloc[spread].str.contains(IMAGE + r'(?:$|["\s,;])').mean() > 0.5:
+    spread, first = rows[:: len(rows) // 200 + 1].copy(), rows[:200].copy()
+    del rows
+    if _pick(table.label, spread).str.contains(IMAGE + r'(?:$|["\s,;])').mean() > 0.5:
         _split_lines(dataset, given)
-    sample = table.label.iloc[spread]
+    sample = _pick(table.label, spread)
     if pattern:
         numbered = _sample(table.path).str.isdecimal().all()
         text = table.label if numbered or tables.are_files(sample) else table.path
         _relabel(dataset, by_pattern(text.str.replace("\\", "/"), given, pattern))
     elif tables.are_files(sample):
         _relabel(dataset, _by_paths(table.label.str.replace("\\", "/"), given))
-    elif len(sample) >= 8 and sample.is_unique and table.label.iloc[first].is_unique:
+    elif len(sample) >= 8 and sample.is_unique and _pick(table.label, first).is_unique:
         _check_singles(dataset, given)
 
 
@@ -89,7 +91,12 @@ def ignore_nobody(dataset: Dataset) -> None:
 
 
 def _sample(text: pd.Series) -> pd.Series:
-    return text.iloc[:: len(text) // 200 + 1]
+    return _pick(text, range(0, len(text), len(text) // 200 + 1))
+
+
+def _pick(text: pd.Series, rows: Iterable[int]) -> pd.Series:
+    """A few rows. `iloc` would first join a long column's chunks into one."""
+    return pd.Series([text.array[row] for row in rows], dtype="str")
 
 
 def _split_lines(dataset: Dataset, given: pd.Series) -> None:
@@ -113,7 +120,8 @@ def _split_lines(dataset: Dataset, given: pd.Series) -> None:
 def _take_paths(dataset: Dataset, paths: pd.Series) -> None:
     """Embeddings that had only row numbers get the paths that came with their labels."""
     if dataset.embeddings is not None and _sample(dataset.table.path).str.isdecimal().all():
-        dataset.table.loc[paths.index, "path"] = paths.str.replace("\\", "/").str.removeprefix("./")
+        paths, table = paths.str.replace("\\", "/").str.removeprefix("./"), dataset.table
+        table["path"] = paths if len(paths) == len(table) else paths.combine_first(table.path)
 
 
 def _by_paths(paths: pd.Series, given: pd.Series) -> Layout:

@@ -6,7 +6,7 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -20,6 +20,7 @@ import pyarrow.parquet as pq
 from bs4 import UnicodeDammit
 
 from facegraph.errors import FaceGraphError
+from facegraph.formats import long_text
 from facegraph.formats.dataset import CHUNK, StrPath, as_text
 from facegraph.formats.names import IMAGE, excerpt
 
@@ -107,10 +108,14 @@ def read_text(path: File) -> bytes:
 
 def read_lines(path: File) -> pd.Series:
     """A file's lines, trimmed and indexed by line number, without the blank ones."""
-    whole = pa.array([read_text(path).replace(b"\r\n", b"\n").replace(b"\r", b"\n")], "large_utf8")
-    lines = as_text(pc.utf8_trim_whitespace(pc.split_pattern(whole, "\n").flatten()))
+    text, parts = io.TextIOWrapper(io.BytesIO(read_text(path)), "utf-8"), []
+    while block := text.read(4 * CHUNK) + text.readline():  # it ends every line with \n
+        lines = pc.split_pattern(pa.array([block.removesuffix("\n")], "large_utf8"), "\n")
+        parts.append(pc.utf8_trim_whitespace(lines.flatten()))
+    del text
+    lines = pd.Series(pd.array(pa.chunked_array(parts, pa.large_string()), dtype="str"))
     lines.index += 1
-    return lines[lines != ""]
+    return lines if (filled := lines != "").all() else lines[filled]
 
 
 def plain_name(name: str) -> str:
@@ -310,12 +315,17 @@ def _unguard(column: pd.Series) -> pd.Series:
     return column.mask(column.str.match(rf"'(?:{FORMULA}|{NUMERIC})"), column.str.slice(1))
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write UTF-8 that spreadsheets recognise, with an apostrophe before any would-be formula."""
+def write_csv(table: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> None:
+    """Write a table or its chunks as UTF-8 that spreadsheets recognise.
+
+    An apostrophe goes before any would-be formula.
+    """
+    chunks = long_text.parts(table, CHUNK) if isinstance(table, pd.DataFrame) else table
     with path.open("wb") as file:
-        file.write(codecs.BOM_UTF8 + ",".join(table.columns).encode() + b"\n")
-        for start in range(0, len(table), CHUNK):
-            part = pa.Table.from_pandas(table.iloc[start : start + CHUNK], preserve_index=False)
+        for chunk in chunks:
+            if not file.tell():
+                file.write(codecs.BOM_UTF8 + ",".join(chunk.columns).encode() + b"\n")
+            part = pa.Table.from_pandas(chunk, preserve_index=False)
             safe = pa.table([_guard(column) for column in part.columns], part.column_names)
             pyarrow.csv.write_csv(safe, file, pyarrow.csv.WriteOptions(include_header=False))
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from facegraph import reasons
 from facegraph.formats import Dataset
-from facegraph.formats.decisions import BOX, COLUMNS, LANDMARKS, compact, plain
+from facegraph.formats.decisions import BOX, COLUMNS, LANDMARKS, compact, plain, take
 from facegraph.runs.inputs.vectors import checksums
 from facegraph.runs.outcomes import count_outcomes
 
@@ -44,11 +44,11 @@ def _decisions(dataset: Dataset, judged: pd.DataFrame) -> pd.DataFrame:
 def _paths(paths: pd.Series, rows: np.ndarray) -> pd.Categorical:
     """The paths of these rows, and empty text for -1."""
     given = np.flatnonzero(rows >= 0)
-    named = np.zeros(len(paths), bool)
-    named[rows[given]] = True
-    numbers, names = pd.factorize(pd.concat([pd.Series([""], dtype="str"), paths[named]]))
+    named, places = np.unique(rows[given], return_inverse=True)
+    text = take(paths.to_frame(), named).path
+    numbers, names = pd.factorize(pd.concat([pd.Series([""], dtype="str"), text]))
     codes = np.zeros(len(rows), np.min_scalar_type(-len(names)))
-    codes[given] = numbers[1 + np.searchsorted(np.flatnonzero(named), rows[given])]
+    codes[given] = numbers[1 + places]
     return pd.Categorical.from_codes(codes, names)
 
 

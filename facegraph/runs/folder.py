@@ -2,6 +2,7 @@
 
 import secrets
 import zlib
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
@@ -80,6 +81,7 @@ def csv_was_edited(run: Path) -> bool:
 
 def write_run(
     run: Path,
+    decisions: Callable[[], Iterable[pd.DataFrame]],
     tables: dict[str, pd.DataFrame],
     vectors: np.ndarray | None,
     about: dict[str, Any],
@@ -87,8 +89,8 @@ def write_run(
 ) -> Path | None:
     """Write every file under a temporary name, then rename them, decisions.parquet last.
 
-    `tables` has each Parquet file's table. A decisions.csv that somebody edited is kept under
-    another name, which is returned.
+    `decisions` gives that table a chunk at a time, and `tables` has the other Parquet files'.
+    A decisions.csv that somebody edited is kept under another name, which is returned.
     """
     check_free(run)
     any_embeddings = EMBEDDINGS.format("[0-9a-f]" * 16)
@@ -100,11 +102,13 @@ def write_run(
     try:
         with ExitStack() as stack:
             partial = {name: stack.enter_context(atomic(run / name)) for name in FILES}
-            brief = tables[DECISIONS].drop(columns=[*LANDMARKS, "checksum"], errors="ignore")
+            details = [*LANDMARKS, "checksum"]
+            brief = (part.drop(columns=details, errors="ignore") for part in decisions())
             write_csv(brief, partial[CSV])
             about = {**about, **stamp, "csv": checksum(partial[CSV])}
+            write_parquet(decisions(), partial[DECISIONS], about)
             for name, table in tables.items():
-                write_parquet(table, partial[name], about if name == DECISIONS else stamp)
+                write_parquet(table, partial[name], stamp)
             if vectors is not None:
                 file = stack.enter_context(atomic(run / EMBEDDINGS.format(stamp["run"])))
                 with file.open("wb") as stream:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from facegraph import reasons
+from facegraph.arrays import tally
 from facegraph.runs.lookup import places
 
 OUTCOMES = {
@@ -26,7 +27,7 @@ def count_outcomes(decisions: pd.DataFrame, folders: pd.DataFrame) -> pd.DataFra
     at = places(folders.label, names)
 
     def count(rows: pd.Series) -> np.ndarray:
-        return np.bincount(label[rows.to_numpy()], minlength=len(names) + 1)[at]  # -1 gets 0
+        return tally(label[rows.to_numpy()], len(names) + 1)[at]  # -1 gets 0
 
     counts = {name: count(decisions.reason.isin(among)) for name, among in OUTCOMES.items()}
     moved = count((decisions.reason == reasons.WRONG_PERSON) & (decisions.new_label != ""))

@@ -105,13 +105,9 @@ def store(result: Run, run: Path) -> None:
         "notes": result.notes,
         "images": stores.describe(result.images),
     }
-    tables = {
-        run_folder.DECISIONS: result.read(result.columns),
-        run_folder.FOLDERS: result.folders,
-        run_folder.PAIRS: result.pairs,
-    }
+    tables = {run_folder.FOLDERS: result.folders, run_folder.PAIRS: result.pairs}
     elsewhere = result.vectors is None or result.settings.get("vectors") == "file"
     vectors = None if elsewhere else vectors_of(result)
-    if edited := run_folder.write_run(run, tables, vectors, about, report):
+    if edited := run_folder.write_run(run, result.chunks, tables, vectors, about, report):
         result.notes.append(f"decisions.csv had been edited, and is kept as {edited.name}.")
     result.run = run.absolute()

@@ -24,6 +24,7 @@ from facegraph.runs.stores import describe, reopen
 
 PAIRS = {"label": "str", "other_label": "str", "score": "f4", "merged": "bool", "why": "str"}
 LATER_COLUMNS = {"group": np.int8(-1), "typical": np.float32("nan")}  # version 1 lacks them
+IN_MEMORY = 1_000_000  # rows
 
 
 class Run:
@@ -89,6 +90,11 @@ class Run:
         inputs = [*self.settings.get("inputs", ()), str(Path(moved).expanduser().absolute())]
         other.settings = self.settings | {"inputs": inputs}
         return other
+
+    def leave_on_disk(self) -> None:
+        """From now on, read the table that was just stored, if it takes much memory."""
+        if self.run and self._editable is None and len(self) > IN_MEMORY:
+            self._original, self._labels = StoredTable(self.run / run_folder.DECISIONS), None
 
     def unedited(self) -> Self:
         """The run without the edits made in `decisions`."""
@@ -164,6 +170,8 @@ class Run:
     def chunks(self, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
         """The table as text, a part at a time, indexed by row number."""
         table, names = self._table(columns)
+        if self._editable is not None:
+            table = self.read(names)  # which turns edited labels into text
         for part in table.chunks(names) if isinstance(table, StoredTable) else chunks(table[names]):
             yield _completed(part, columns or self.columns)
 

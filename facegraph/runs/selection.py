@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from facegraph import reasons
+from facegraph.arrays import slices, stable_order, tally
 from facegraph.errors import FaceGraphError
 from facegraph.formats import metadata as people
 from facegraph.formats.dataset import StrPath
 from facegraph.formats.decisions import BOX, LANDMARKS
+from facegraph.formats.long_text import on_disk
 from facegraph.runs import classes as numbering
 from facegraph.runs.folder import CACHE
 from facegraph.runs.inputs.embedding import choose_embedder
@@ -24,6 +26,8 @@ from facegraph.runs.overlap.comparing import compare
 from facegraph.runs.reviewed import reviewed
 from facegraph.runs.run import Run
 from facegraph.words import counted
+
+PATHS = 1 << 21  # that are gathered at a time. In a shuffled set, each time reads them all
 
 
 class Choice(TypedDict, total=False):
@@ -101,15 +105,18 @@ def select(
     settings["without"] = sorted(source.name for source in without)
     file = run.run and numbering.file_for(run.run, {k: v for k, v in settings.items() if v})
     earlier = numbering.read_classes(None if choice.get("renumber") else file)
-    classes = numbering.extended(earlier, rows := table[chosen])
-    rows = _in_classes(rows, classes)
-    if unused := len(classes) - rows["class"].nunique():
+    classes = numbering.extended(earlier, table[chosen].reset_index(drop=True))
+    rows = _in_classes(table, chosen, classes)
+    if unused := int((tally(rows["class"].to_numpy(), len(classes)) == 0).sum()):
         notes.append(
             f"{counted(unused, 'class number is', 'class numbers are')} unused, so that the others"
             " stay as in the last export. --renumber closes the gaps."
         )
     for name in columns:
-        if name in run.columns:
+        if name == "path":
+            parts = (rows.index[part] for part in slices(len(rows), PATHS))
+            rows[name] = on_disk(run.rows(numbers, [name]).path for numbers in parts).array
+        elif name in run.columns:
             rows[name] = run.read([name])[name].array.take(rows.index.to_numpy())
     stored = len(classes) == len(earlier)
     return Selection(rows.reset_index(drop=True), classes, notes, None if stored else file)
@@ -183,9 +190,11 @@ def _thresholded(
     return Run(table, run.folders, [], run.settings, run.images, run.run, pairs=run.pairs), [note]
 
 
-def _in_classes(rows: pd.DataFrame, classes: pd.Index) -> pd.DataFrame:
-    """The rows with their `class` and in its order, each person's own images first."""
-    names, codes = rows.new_label.cat.categories, rows.new_label.array.codes
-    numbers = places(names, classes)[codes].astype(np.int64)
-    guest = places(rows.label.cat.categories, names)[rows.label.array.codes] != codes
-    return rows.assign(**{"class": numbers}).iloc[np.argsort(2 * numbers + guest, kind="stable")]
+def _in_classes(table: pd.DataFrame, chosen: np.ndarray, classes: pd.Index) -> pd.DataFrame:
+    """The chosen rows with their `class` and in its order, each person's own images first."""
+    names, codes = table.new_label.cat.categories, table.new_label.array.codes
+    numbers = places(names, classes).astype(np.int32)
+    guest = places(table.label.cat.categories, names)[table.label.array.codes] != codes
+    order = stable_order(np.where(chosen, (2 * numbers)[codes] + guest, -1))
+    rows = table.iloc[order[len(table) - chosen.sum() :]]
+    return rows.assign(**{"class": numbers.astype(np.int64)[rows.new_label.array.codes]})

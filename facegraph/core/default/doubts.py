@@ -1,13 +1,17 @@
 """The images that wait for a second look, until every folder has had its first."""
 
+import tempfile
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from facegraph.arrays import slices
 from facegraph.core.default.first_look import HIDDEN, State
 
 DOUBTFUL = (-6, 4)  # first logits in between get a second look; a hard photo can score very low
+IN_MEMORY = 1_000_000  # images in a set
 
 
 class Doubts(NamedTuple):
@@ -24,21 +28,43 @@ class Doubts(NamedTuple):
 
 
 class Waiting:
-    """Room for so many doubts. Only the part that gets written takes memory."""
+    """Room for so many doubts, of which only the part that gets written takes memory.
+
+    A quarter of a real set can be doubtful, so a large set's features wait in a temporary file.
+    """
 
     def __init__(self, most: int, device: torch.device) -> None:
-        self.room = Doubts(
-            torch.empty(most, dtype=torch.int64, device=device),
-            torch.empty(most, HIDDEN, dtype=torch.bfloat16, device=device),
-            torch.empty(most, device=device),
-        )
         self.count = 0
+        self._rows = torch.empty(most, dtype=torch.int64, device=device)
+        self._clarity = torch.empty(most, device=device)
+        self._file = tempfile.TemporaryFile() if most > IN_MEMORY else None  # noqa: SIM115
+        room = 0 if self._file else most
+        self._hidden = torch.empty(room, HIDDEN, dtype=torch.bfloat16, device=device)
 
     def add(self, doubts: Doubts) -> None:
         new = slice(self.count, self.count + len(doubts.rows))
-        for room, values in zip(self.room, doubts, strict=True):
-            room[new] = values
-        self.count = new.stop
+        self._rows[new], self._clarity[new], self.count = doubts.rows, doubts.clarity, new.stop
+        if self._file:
+            self._file.write(doubts.hidden.cpu().view(torch.int16).numpy().tobytes())
+        else:
+            self._hidden[new] = doubts.hidden
 
-    def all(self) -> Doubts:
-        return Doubts(*(room[: self.count] for room in self.room))
+    @property
+    def rows(self) -> Tensor:
+        return self._rows[: self.count]
+
+    @property
+    def clarity(self) -> Tensor:
+        return self._clarity[: self.count]
+
+    def features(self, step: int) -> Iterator[tuple[slice, Tensor]]:
+        """Each part of the doubts and its `hidden`. They can be read only once."""
+        if not self._file:
+            yield from ((part, self._hidden[part]) for part in slices(self.count, step))
+            return
+        with self._file as file:
+            file.seek(0)
+            for part in slices(self.count, step):
+                data = bytearray(file.read(step * HIDDEN * 2))
+                hidden = torch.frombuffer(data, dtype=torch.bfloat16).view(-1, HIDDEN)
+                yield part, hidden.to(self._hidden.device)

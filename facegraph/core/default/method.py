@@ -32,7 +32,7 @@ class Default:
         """`detected` marks the input rows in whose photo a detector found a face."""
         space = checks.check_labels(folders, calibrate(folders, known_population(folders.embedder)))
         census, judged = Census(folders, space), folders.sizes >= LEAST
-        census.recount(folders.only(~judged), folders.valid)
+        census.recount(folders.only(~judged), np.ones(len(folders.codes), bool))
         p = np.zeros(len(folders.codes), np.float32)
         garbage = np.zeros(len(folders), np.float32)
         if judged.any():

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from facegraph.arrays import slices
 from facegraph.core.centres import Centres
 from facegraph.core.default import texture
 from facegraph.core.default.doubts import Doubts, Waiting
@@ -85,14 +84,14 @@ class Network(nn.Module):
 
         judged = torch.from_numpy(folders.sizes > 0).to(folders.device)
         suspicion = torch.where(judged, notes.suspicion, INNOCENT)
-        everyone = torch.full((len(centres.total),), INNOCENT, device=folders.device)
+        everyone = torch.full((len(centres),), INNOCENT, device=folders.device)
         everyone[: len(folders)] = suspicion.detach()
         around = Surroundings(sample, len(sampled.rows) / len(folders.rows), centres, everyone)
         garbage = suspicion.clone()
         for at in (suspicion > INNOCENT).nonzero()[:, 0].split(folders.chunk // 4):
             seen = around(centres.unit(at), at)
             garbage[at] = self.garbage(suspicion[at], notes.features[at], seen, context)
-        doubts = notes.doubts.all()
+        doubts = notes.doubts
         second = self._look_again(folders, doubts, notes.logit, around, context)
         grain = FOLDER.pick(notes.features, "texture").clone()
         return Opinion(
@@ -108,23 +107,29 @@ class Network(nn.Module):
 
         huge = folders.sizes > PIECE
         for piece in folders.only(huge).batches():  # each follows the person of those before it
-            guide = notes.centres.total[torch.from_numpy(piece.folders).to(folders.device)]
+            guide = notes.centres.total(torch.from_numpy(piece.folders).to(folders.device))
             notes.doubts.add(look(piece, guide))
         folders.only(~huge).for_each(look, notes.doubts.add)
 
     def _look_again(
-        self, folders: Folders, doubts: Doubts, first: Tensor, around: Surroundings, context: Tensor
+        self,
+        folders: Folders,
+        doubts: Waiting,
+        first: Tensor,
+        around: Surroundings,
+        context: Tensor,
     ) -> Tensor:
         """The second logit of each doubtful image."""
-        second, step = first[doubts.rows], folders.chunk // 4
+        second = first[doubts.rows]
 
-        def look(part: slice) -> None:
+        def look(waited: tuple[slice, Tensor]) -> None:
+            part, hidden = waited
             numbers = doubts.rows[part].cpu().numpy()
             z = around.space.project(folders.load(numbers))[0]
             seen = around(z, torch.from_numpy(folders.codes[numbers]).to(z.device).long())
-            second[part] = self.second(first[doubts.rows[part]], doubts.hidden[part], seen, context)
+            second[part] = self.second(first[doubts.rows[part]], hidden, seen, context)
 
-        for_each(slices(len(second), step), look, device=folders.device)
+        for_each(doubts.features(folders.chunk // 8), look, device=folders.device)
         return second
 
 

@@ -46,7 +46,7 @@ def garbage(
     logit = opinion.garbage
     head = logit.sigmoid().cpu().numpy()
     if (junk := census.space.junk) is not None:
-        near = (centres.total @ junk.T).amax(1) / centres.total.norm(dim=1).clamp(1e-6)
+        near = torch.cat([part.float() @ junk.T for part in centres.direction.split(4096)]).amax(1)
         plain_junk = (40 * (near - PLAIN_JUNK)).sigmoid().cpu().numpy()
         face = one_group & (near < PLAIN_FACE).cpu().numpy()
         score = head
@@ -55,7 +55,7 @@ def garbage(
         margin = np.clip(MARGINS[1] * (0.15 - noise) / 0.1, *MARGINS)
         score = np.maximum((logit - margin).sigmoid().cpu().numpy(), head.clip(max=REVIEW_ONLY))
         plain_junk = np.zeros_like(score)
-        face = one_group & isotropic(opinion.texture, centres.total.shape[1]).cpu().numpy()
+        face = one_group & isotropic(opinion.texture, centres.direction.shape[1]).cpu().numpy()
     if detected is not None:
         face |= one_group & (2 * folders.count(detected & (p > 0.5)) > folders.sizes)
     score, census.faces = np.where(face, score.clip(max=REVIEW_ONLY), score), face

@@ -105,7 +105,7 @@ class Gallery:
     def __init__(self, centres: Centres, usable: Tensor) -> None:
         self.centres, self.space, self.index = centres, centres.space, centres.index()
         self.usable = usable & (centres.mass[:, 0] > 0.1)
-        self.shapes = _shape(self.index.lengths, centres.mass, self.space)
+        self.shapes = _shape(centres.length, centres.mass, self.space)
         people = (self.usable.sum() + 1)[None]
         self.log_people = people.clamp(max=MOST_TRAINED).log() / 5
         self.excess = (people / MOST_TRAINED).log().clamp(0)

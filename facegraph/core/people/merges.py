@@ -61,8 +61,10 @@ def merge(
     linked = np.zeros(len(folders), bool)
     linked[one] = linked[other] = True
     circle = np.where(linked, components(one, other, len(folders)), -1).astype(np.int32)
-    together = folders.refiled(np.where(keep, circle[folders.codes], -1))
-    suspects, copied = finder.across(together, folders.codes)
+    together = circle[folders.codes]
+    together[~keep] = -1
+    suspects, copied = finder.across(folders.refiled(together), folders.codes)
+    del together
     ends = folders.codes[suspects.first].astype(np.int64), folders.codes[suspects.second]
     shared = np.isin(_key(one, other), _key(*ends)[copied])
     own = keep.copy()

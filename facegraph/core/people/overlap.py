@@ -79,7 +79,7 @@ def _people(ours: Folders, theirs: Folders, space: Space) -> tuple[np.ndarray, .
     found = []
     for numbers in asked.mass[:, 0].nonzero()[:, 0].split(ours.chunk):
         nowhere = torch.full_like(numbers, -1)
-        groups = gallery.groups(asked.total[numbers], asked.mass[numbers, 0], nowhere)
+        groups = gallery.groups(asked.total(numbers), asked.mass[numbers, 0], nowhere)
         logit, near = gallery.matches(groups, Question.FOLDERS, NEAR)
         i, k = (logit > LISTED).nonzero().T
         found.append([t.cpu().numpy() for t in (near[i, k], numbers[i], logit[i, k].sigmoid())])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from facegraph import reasons
-from facegraph.arrays import read_rows
+from facegraph.arrays import read_rows, tally
 from facegraph.runs.audit.chart import histogram
 from facegraph.runs.run import Run
 from facegraph.words import counted
@@ -77,7 +77,7 @@ def figures(run: Run) -> str:
 def _sizes(labels: pd.Series) -> np.ndarray:
     """The rows of each category, and 0 for the empty label."""
     names = labels.cat.categories
-    return np.bincount(labels.array.codes, minlength=len(names)) * (names != "")
+    return tally(labels.array.codes, len(names)) * (names != "")
 
 
 def _size_bins(*sizes: np.ndarray) -> np.ndarray:

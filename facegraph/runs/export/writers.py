@@ -15,9 +15,9 @@ import pandas as pd
 from PIL import ExifTags, Image
 
 from facegraph.errors import FaceGraphError
-from facegraph.formats import FolderImages
+from facegraph.formats import FolderImages, long_text
 from facegraph.formats.containers.zip import ZipImages
-from facegraph.formats.dataset import CHUNK, Images, as_text
+from facegraph.formats.dataset import Images, as_text
 from facegraph.formats.decisions import LANDMARKS, chunks
 from facegraph.formats.names import IMAGE, image_suffix, safe_name
 from facegraph.formats.parquet import write_parquet
@@ -67,11 +67,10 @@ def _each(make: Callable[[Any], bytes], rows: pd.DataFrame, progress: bool) -> I
 
 def _write_list(table: pd.DataFrame, folder: Path) -> None:
     """list.txt has the `path class` lines that trainers read."""
-    if (broken := table.path.str.contains(r"[\r\n]")).any():
-        raise FaceGraphError(f"{table.path[broken].iloc[0]!r} has a line break: rename the file")
     with (folder / "list.txt").open("wb") as file:
-        for start in range(0, len(table), CHUNK):
-            part = table.iloc[start : start + CHUNK]
+        for part in long_text.parts(table):
+            if len(broken := part.path[part.path.str.contains(r"[\r\n]")]):
+                raise FaceGraphError(f"{broken.iloc[0]!r} has a line break: rename the file")
             lines = part.path + " " + as_text(part["class"]).array + "\n"
             file.write("".join(lines.tolist()).encode())
 

@@ -16,7 +16,8 @@ from facegraph import reasons
 from facegraph.errors import FaceGraphError
 from facegraph.formats import Dataset, open_dataset
 from facegraph.formats.dataset import Images, StrPath, check_outside
-from facegraph.formats.decisions import BOX, LANDMARKS, compact, on_disk, read_about
+from facegraph.formats.decisions import BOX, LANDMARKS, compact, read_about
+from facegraph.formats.long_text import on_disk
 from facegraph.formats.names import IMAGE
 from facegraph.runs import folder as run_folder
 from facegraph.runs import stores
@@ -172,7 +173,7 @@ def _open(name: str, given: Input) -> Source:
 def slimmed(dataset: Dataset) -> Dataset:
     """The data set, whose table now takes a few bytes a row if it has its embeddings."""
     if dataset.embeddings is not None:
-        dataset.table["path"] = on_disk(dataset.table.path)
+        dataset.table["path"] = on_disk([dataset.table.path]).array
         for name in ("reason", "note", "part", "label"):
             pa.default_memory_pool().release_unused()
             dataset.table = compact(dataset.table, [name])

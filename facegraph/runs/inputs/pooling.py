@@ -9,8 +9,8 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from facegraph.arrays import write_npy
-from facegraph.formats import Dataset
-from facegraph.formats.decisions import compact, on_disk
+from facegraph.formats import Dataset, long_text
+from facegraph.formats.decisions import compact
 from facegraph.runs.inputs.opening import Source, name_of
 from facegraph.runs.inputs.vectors import checksums
 from facegraph.runs.lookup import among
@@ -49,8 +49,9 @@ def qualified(labels: Any, source: str) -> Any:
 
 def _table(source: Source) -> pd.DataFrame:
     table = source.dataset.table
+    paths = (part.path for part in long_text.parts(table))
     table = table.assign(
-        path=on_disk(f"{source.name}/" + table.path),
+        path=long_text.on_disk(f"{source.name}/" + path for path in paths).array,
         source=pd.Categorical.from_codes(np.zeros(len(table), np.int8), [source.name]),
     )
     if "checksum" not in table:

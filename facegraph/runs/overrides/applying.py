@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from facegraph import reasons
+from facegraph.arrays import tally
 from facegraph.errors import FaceGraphError
 from facegraph.runs.lookup import among, places
 from facegraph.runs.overrides.copies import OUT, Labelling, settle_copies
@@ -47,7 +48,7 @@ def corrected(run: Run, source: Source, table: pd.DataFrame | None = None) -> Co
 
     labels = pd.Series(pd.Categorical.from_codes(after, names, validate=False))
     notes = _notes(rows, int(np.count_nonzero(after != before)))
-    used = np.bincount(after, minlength=len(names))[len(known) :] > 0
+    used = tally(after, len(names))[len(known) :] > 0
     if len(fresh := names[len(known) :][used]):
         notes.append(f"They add {counted(len(fresh), 'label')}, such as {fresh[0]!r}.")
     return Corrected(labels, notes, rows, people)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from facegraph import reasons
+from facegraph.arrays import slices
 from facegraph.runs.lookup import places
 from facegraph.runs.report.pictures import pictures
 from facegraph.runs.run import Run
@@ -46,12 +47,14 @@ def by_need(run: Run, count: int) -> list[str]:
     kind, so that in a large set no kind crowds out the others.
     """
     table, folders = run.read(["label", "keep", "score", "reason"]), run.folders
-    score = table.score.to_numpy(np.float32)
-    doubt = np.nan_to_num(np.minimum(score, 1 - score), copy=False)
-    doubt[~table.keep.to_numpy(bool)] += 0.02
-    doubt *= table.reason.isin(SCORED).to_numpy()
     labels = table.label.cat.categories
-    sums = np.bincount(table.label.cat.codes, doubt, len(labels) + 1)  # the last is for -1
+    sums = np.zeros(len(labels) + 1)  # the last is for -1
+    for part in (table[rows] for rows in slices(len(table))):
+        score = part.score.to_numpy(np.float32)
+        doubt = np.nan_to_num(np.minimum(score, 1 - score), copy=False)
+        doubt[~part.keep.to_numpy(bool)] += 0.02
+        doubt *= part.reason.isin(SCORED).to_numpy()
+        sums += np.bincount(part.label.cat.codes, doubt, len(sums))
     kinds = [folders.garbage > 0.5, folders.review != "", folders.merged_into != ""]
     ranking = pd.DataFrame({"label": folders.label, "kind": np.select(kinds, [2, 3, 1])})
     ranking["doubt"] = sums[places(folders.label, labels)]

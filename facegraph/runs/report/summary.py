@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from facegraph import reasons
+from facegraph.arrays import tally
 from facegraph.runs.run import Run
 from facegraph.words import counted
 
@@ -36,7 +37,7 @@ def made_with(run: Run) -> str:
 
 def size(labels: pd.Series) -> str:
     """How many images and people a cleaned set has, from each row's label as categories."""
-    counts = np.bincount(labels.cat.codes, minlength=len(labels.cat.categories))
+    counts = tally(labels.array.codes, len(labels.cat.categories))
     counts = counts[labels.cat.categories != ""]
     people = counted(int(np.count_nonzero(counts)), "person", "people")
     return f"{counted(int(counts.sum()), 'image')} of {people}"
@@ -44,7 +45,8 @@ def size(labels: pd.Series) -> str:
 
 def totals(run: Run) -> Totals:
     decisions, folders = run.read(["label", "keep", "reason", "new_label"]), run.folders
-    counts = decisions.reason.value_counts()
+    names = decisions.reason.cat.categories
+    counts = pd.Series(tally(decisions.reason.array.codes, len(names)), names)
     placed = decisions.new_label != ""
     sentences = [
         f"The cleaned set has {size(decisions.new_label)}, from"

@@ -38,14 +38,13 @@ def _bce(logit: Tensor, target: Tensor, weight: Tensor) -> Tensor:
 
 def add_strangers(centres: Centres, count: int) -> None:
     """Add the centres of made-up people: in a large set, some stranger is always near."""
-    space, device = centres.space, centres.total.device
+    space, device = centres.space, centres.mass.device
     size = (100 ** torch.rand(count, 1, device=device)).round()
     tight = (space.same * (0.6 + 0.6 * torch.rand_like(size))).clamp(max=0.95)
     spread = 1 / space.views[:, 2].clamp(0.5) ** 2  # whitening is mild, so some axes stay wider
     made = normalize(torch.randn(count, len(spread), device=device) * spread.sqrt())
     made *= (size + size * (size - 1) * tight).sqrt()
-    centres.total = torch.cat([centres.total, made])
-    centres.mass = torch.cat([centres.mass, size.expand(-1, 2)])
+    centres.append(made, size[:, 0])
 
 
 def _owners(case: Case, folders: Folders, trust: np.ndarray) -> np.ndarray:

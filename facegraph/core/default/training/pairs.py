@@ -63,12 +63,12 @@ class Scene:
         return normalize(z + amount * (shift + self.rng.random() * blur))
 
     def gallery(self, folders: list[Tensor]) -> Gallery:
-        centres = Centres(self.space, len(folders))
-        centres.total = torch.stack([z.sum(0) for z in folders])
-        centres.mass = torch.tensor([[float(len(z))] * 2 for z in folders])
+        centres = Centres(self.space, 0)
+        sizes = torch.tensor([float(len(z)) for z in folders])
+        centres.append(torch.stack([z.sum(0) for z in folders]), sizes)
         if len(folders) > 25 and self.rng.random() < 0.2:
             add_strangers(centres, int(10 ** self.rng.uniform(2, 3.9)))
-        return Gallery(centres, torch.ones(len(centres.total), dtype=torch.bool))
+        return Gallery(centres, torch.ones(len(centres), dtype=torch.bool))
 
     def across(self) -> Iterator[Example]:
         """Folders against their nearest folders, and loose images against theirs."""
