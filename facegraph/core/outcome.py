@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from facegraph import reasons
 from facegraph.core.folders import LEAST, Folders, Scores
@@ -133,7 +132,7 @@ class Outcome:
         pairs = {
             "label": names[one],
             "other_label": names[other],
-            "score": expit(logit).astype(np.float32),
+            "score": ((1 + np.tanh(logit / 2)) / 2).astype(np.float32),
             "merged": merged,
             "why": pd.Index(np.where(shared & ~merged, "they share a photo", why), dtype="str"),
         }

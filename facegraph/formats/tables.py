@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
-from bs4 import UnicodeDammit
 
 from facegraph.errors import FaceGraphError
 from facegraph.formats import long_text
@@ -91,6 +90,8 @@ def decode(data: bytes, legacy: str = "windows-1252") -> str:
     """Text in UTF-8, in any Unicode form with a byte-order mark, or else in `legacy`."""
     if not data.removeprefix(codecs.BOM_UTF8):
         return ""
+    from bs4 import UnicodeDammit  # slow to import, and most inputs have no text file
+
     return UnicodeDammit(data, user_encodings=["utf-8", legacy]).unicode_markup or ""
 
 

@@ -39,9 +39,9 @@ def _build(name: str) -> Any:
         nodes.append(onnx.helper.make_node(operator, *wires, **attributes))
 
     add("Cast", to=onnx.TensorProto.FLOAT)
-    add("Transpose", perm=[0, 3, 1, 2])
     add("Sub", np.array(127.5, np.float32))
-    add("Mul", np.array(1 / 128, np.float32))
+    add("Transpose", perm=[0, 3, 1, 2])  # next to a convolution, it costs nothing
+    state["conv1.weight"] = state["conv1.weight"] / 128  # in place of dividing every pixel
     for i, window in enumerate(pools, 1):
         add("Conv", state[f"conv{i}.weight"], state[f"conv{i}.bias"])
         add("PRelu", state[f"prelu{i}.weight"][:, None, None])

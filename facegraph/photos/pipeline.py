@@ -95,7 +95,9 @@ def embed_dataset(
     job = Job(dataset.images, model, str(device), only_float32(), crop, downloads)
     total = len(dataset.table)
     with ExitStack() as stack:
-        count = max(torch.get_num_threads(), 16 if downloads else 1)  # downloads mostly wait
+        # Downloads mostly wait, and one spare thread works while another waits for Python's lock.
+        cores = torch.get_num_threads()
+        count = max(cores + (cores > 1), 16 if downloads else 1)
         pool = stack.enter_context(
             workers.cluster(job, scheduler) if scheduler else workers.threads(job, count)
         )

@@ -5,6 +5,7 @@ error of the landmarks. In the next shot of a sitting the head has turned a litt
 the face one way, or the eyes or lips have moved, which leaves a patch that does not fit.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ CONTRAST_BLUR = 4.0  # contrast is evened out over this distance
 PATCH_BLUR = 2.5  # about the size of an eye
 EDGE = 8  # is left out of the fit on every side, so that one face can slide over the other
 UNLIKE = 0.45  # below this correlation after sliding, the full fit is not worth its time
+WRONG_WAY = 0.1  # nor is it for a face that slides this much worse than its mirror image does
 UNLIKE_FITTED = 0.7  # nor is the second fit, below this one after the first
 LEAST_SHARED = 0.15  # of the grid must be seen in both
 # Only this oval is compared, since a copy may have been given another frame or background.
@@ -51,7 +53,7 @@ def texture(crop: np.ndarray) -> Texture:
     grey = cv2.resize(grey, (GRID, GRID), interpolation=cv2.INTER_AREA)
     gaps = cv2.morphologyEx((grey < 3).astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
     seen = 1 - cv2.dilate(gaps, np.ones((3, 3))).astype(np.float32)
-    return Texture(grey, seen, _detail(grey, seen))
+    return Texture(grey, seen, _details(grey[None], seen)[0])
 
 
 def are_copies(one: Texture, other: Texture) -> bool:
@@ -61,16 +63,22 @@ def are_copies(one: Texture, other: Texture) -> bool:
 
 def best_fit(one: Texture, other: Texture) -> Fit:
     """How the two agree after the best small affine map, mirrored or not."""
-    return min(_fit(one, other), _fit(one, other.mirrored()))
-
-
-def _fit(one: Texture, other: Texture) -> Fit:
     cv2 = require("cv2")
-    middle = one.detail[EDGE:-EDGE, EDGE:-EDGE].copy()
-    slid = cv2.matchTemplate(other.detail, middle, cv2.TM_CCOEFF_NORMED)
-    _, correlation, _, corner = cv2.minMaxLoc(slid)
-    if correlation < UNLIKE:
-        return Fit()
+    middle, sides = one.detail[EDGE:-EDGE, EDGE:-EDGE].copy(), (other, other.mirrored())
+    slid = (cv2.matchTemplate(side.detail, middle, cv2.TM_CCOEFF_NORMED) for side in sides)
+    _, correlations, _, corners = zip(*map(cv2.minMaxLoc, slid), strict=True)
+    least = max(UNLIKE, max(correlations) - WRONG_WAY)
+    fits = (
+        _fit(one, middle, side, corner)
+        for side, correlation, corner in zip(sides, correlations, corners, strict=True)
+        if correlation >= least
+    )
+    return min(fits, default=Fit())
+
+
+def _fit(one: Texture, middle: np.ndarray, other: Texture, corner: tuple[int, int]) -> Fit:
+    """The fit that starts with the middle of one's detail at this corner in the other's."""
+    cv2 = require("cv2")
     try:
         warp = _refined(middle, other.detail, _shift(*corner)) @ _shift(-EDGE, -EDGE)
         mine, theirs, _ = _overlaid(one, other, warp)
@@ -109,16 +117,24 @@ def _overlaid(one: Texture, other: Texture, warp: np.ndarray) -> tuple[np.ndarra
         for part in (other.grey, other.seen)
     )
     both = one.seen * (np.abs(seen - 1) < 0.01) * FACE
-    return _detail(one.grey, both), _detail(grey, both), both
+    return *_details(np.stack([one.grey, grey]), both), both
 
 
-def _blur(values: np.ndarray, sigma: float) -> np.ndarray:
-    return require("cv2").GaussianBlur(values, (0, 0), sigma)
+@cache
+def _blurring(sigma: float) -> np.ndarray:
+    """The matrix that blurs a grid's columns. On so small a grid, it is faster than a filter."""
+    return require("cv2").GaussianBlur(np.eye(GRID, dtype=np.float32), (1, 0), 0, sigmaY=sigma)
 
 
-def _detail(grey: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def _blur(grids: np.ndarray, sigma: float) -> np.ndarray:
+    return _blurring(sigma) @ grids @ _blurring(sigma).T
+
+
+def _details(greys: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """What lies in the band, at one contrast throughout, though flat skin's noise stays small."""
-    fine, coarse = (_blur(grey * seen, sigma) / (_blur(seen, sigma) + 1e-6) for sigma in BAND)
-    detail = (fine - coarse) * seen
-    energy = _blur(detail**2, CONTRAST_BLUR)
-    return detail / np.sqrt(energy + energy.sum() / (seen.sum() + 1) + 1e-3)
+    shown = np.concatenate([seen[None], greys * seen])
+    fine, coarse = (blurred[1:] / (blurred[0] + 1e-6) for blurred in map(_blur, [shown] * 2, BAND))
+    details = (fine - coarse) * seen
+    energy = _blur(details**2, CONTRAST_BLUR)
+    floor = energy.sum((1, 2), keepdims=True) / (seen.sum() + 1)
+    return details / np.sqrt(energy + floor + 1e-3)
