@@ -2,8 +2,8 @@
 
     python benchmarks/scale.py [rate growth search shapes large] [--scratch DIR] [--against DIR]
 
-All embeddings are synthetic, fitted to SFace's real ones. `large` writes 10 GB to --scratch.
---against names another checkout of facegraph, which `rate` times on the same input.
+All embeddings are synthetic, fitted to SFace's real ones. `large` writes them to --scratch: 10 GB
+by default. --against names another checkout of facegraph, which `rate` times on the same input.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -138,20 +139,19 @@ def search_(_):
     for folders in (1_000, 100_000):
         x, label, home = synthetic.synthetic_set(folders, 14, width=128)
         print(f"{folders:,} folders of 14, 128-d: {verdict(clean(x, label), label, home)}")
-    for width, count in ((128, 100_000), (512, 100_000), (512, 1_000_000)):
-        keys, queries = synthetic.centres_and_photos(count, 2000, width)
-        found = search.Index(keys).nearest(queries, 9)[1][:, 0]
+    sizes = (128, 100_000), (128, 1_000_000), (512, 100_000), (512, 1_000_000)
+    for (width, count), (what, photos) in product(sizes, (("moves", 1), ("merges", 5))):
+        keys, queries = synthetic.centres_and_photos(count, 2000, width, photos)
+        found = search.Index(keys.half()).nearest(queries, 9)[1][:, 0]
         cosine, best = search.Index(keys, exact=True).nearest(queries, 1)
-        # Only a photo that is nearest to its own person, and plainly so, would be moved.
+        # Only what is nearest to its own person, and plainly so, would be moved or merged.
         due = (best[:, 0] == torch.arange(len(queries))) & (cosine[:, 0] > 0.5)
         recall = (found == best[:, 0])[due].float().mean()
-        print(
-            f"  recall of {due.sum():,} due moves among {count:,} centres, {width}-d: {recall:.1%}"
-        )
+        print(f"  recall of {due.sum():,} {what} among {count:,} centres, {width}-d: {recall:.1%}")
 
 
 def shapes(scratch):
-    """Sets of about 200,000 images, in shapes that nothing was tuned to."""
+    """Sets in shapes that nothing was tuned to."""
     people, rng = synthetic.population(128), torch.Generator().manual_seed(0)
 
     def folders(sizes):
@@ -163,6 +163,7 @@ def shapes(scratch):
     x, label = folders([FOLDER] * 50)
     sets = {
         "folders of two": folders([2] * 100_000),
+        "a million folders of two": folders([2] * 1_000_000),
         "a long tail": folders(np.random.default_rng(0).zipf(2.2, 80_000).clip(max=530)),
         "folders of thousands": folders([4000] * 50),
         "a folder of 100,000": folders([100_000] + [FOLDER] * 50),
@@ -184,24 +185,27 @@ def shapes(scratch):
 
 
 def large(scratch):
-    count, labels, homes, start = 10_000_000 // FOLDER + 1, [], [], 0
+    count, labels, homes, start = ARGS.images // FOLDER + 1, [], [], 0
+    noise = Noise(outliers=ARGS.noise / 2, flips=ARGS.noise / 2, garbage=0)
     with open(scratch / "x.npy", "wb") as file:
-        header = {"descr": "<f2", "fortran_order": False, "shape": (10**7, 512)}
+        header = {"descr": "<f2", "fortran_order": False, "shape": (ARGS.images, ARGS.width)}
         np.lib.format.write_array_header_1_0(file, header)
-        for x, label, home in synthetic.blocks(count, FOLDER):
+        for x, label, home in synthetic.blocks(count, FOLDER, ARGS.width, noise=noise):
             x.tofile(file)
             labels.append(label)
             homes.append(home)
             start += len(x)
         file.seek(0)
-        np.lib.format.write_array_header_1_0(file, header | {"shape": (start, 512)})
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (start, ARGS.width)})
     label, home = np.concatenate(labels), np.concatenate(homes)
     np.save(scratch / "labels.npy", label)
+    del labels, homes
     seconds, memory, decisions = command(scratch)
     print(
         f"{start:,} images in {count:,} folders, by the command: {seconds:.0f} s, {memory:.2f} GiB"
     )
-    print(f"  {start / seconds:,.0f} images/s; {verdict(decisions, label, home)}")
+    print(f"  {start / seconds:,.0f} images/s; {verdict(decisions, label, home)}", flush=True)
+    del decisions
     seconds, memory = timed("export", scratch / "run", "--out", scratch / "set", "--format", "list")
     print(f"  the export of its list: {seconds:.0f} s, {memory:.2f} GiB")
 
@@ -213,6 +217,9 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=["rate", "growth"], help=", ".join(PARTS))
     parser.add_argument("--scratch", type=Path)
     parser.add_argument("--against", type=Path)
+    parser.add_argument("--images", type=int, default=10_000_000, help="for `large`")
+    parser.add_argument("--width", type=int, default=512, help="for `large`")
+    parser.add_argument("--noise", type=float, default=0.3, help="for `large`")
     ARGS = parser.parse_args()
     for name in ARGS.parts:
         with tempfile.TemporaryDirectory(dir=ARGS.scratch) as scratch:

@@ -1,5 +1,8 @@
 """What only a set of millions sets off, tried on a small one by lowering each limit."""
 
+import copy
+import pickle
+import shutil
 import tracemalloc
 
 import numpy as np
@@ -16,12 +19,12 @@ from facegraph.formats.decisions import StoredTable
 
 LIMITS = {
     "arrays.ROWS": 300,
-    "core.default.doubts.IN_MEMORY": 0,
+    "core.default.doubts.IMAGES_IN_MEMORY": 0,
     "formats.dataset.CHUNK": 250,
     "formats.decisions.ROW_GROUP": 400,
     "formats.long_text.IN_MEMORY": 9000,
     "formats.tables.CHUNK": 350,
-    "runs.run.IN_MEMORY": 0,
+    "runs.run.ROWS_IN_MEMORY": 0,
     "runs.selection.PATHS": 500,
 }
 
@@ -54,6 +57,19 @@ def test_the_files_are_the_same_when_everything_goes_in_parts(shuffled, tmp_path
     assert isinstance(large._original, StoredTable) and (plain.decisions.duplicate_of != "").any()
     assert found == expected and large.summary() == plain.summary()
     pd.testing.assert_frame_equal(large.decisions, plain.decisions)
+
+
+@pytest.mark.parametrize("reopened", [False, True])
+def test_a_copy_of_a_result_outlives_its_folder(reopened, shuffled, tmp_path, monkeypatch):
+    monkeypatch.setattr("facegraph.runs.run.ROWS_IN_MEMORY", 0)
+    result = facegraph.clean(*shuffled, out=tmp_path / "run")
+    result = facegraph.Result.open(tmp_path / "run") if reopened else result
+    facegraph.clean(*(part[:1500] for part in shuffled), out=tmp_path / "run")
+    copied, pickled = copy.deepcopy(result), pickle.dumps(result)
+    shutil.rmtree(tmp_path / "run")
+    for other in (copied, pickle.loads(pickled)):
+        assert len(other) == len(shuffled[0])
+        pd.testing.assert_frame_equal(other.decisions, result.decisions)
 
 
 def test_centres_in_float16_change_no_decision(shuffled, monkeypatch):

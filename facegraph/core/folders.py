@@ -100,7 +100,8 @@ class Folders:
             rows = order[part][codes[order[part]] >= 0]
             rows = rows[stable_order(codes[rows])]
             own, dealt = codes[rows], self.count(rows)
-            self.rows[(free - dealt.cumsum() + dealt)[own] + np.arange(len(rows))] = rows
+            turn = np.arange(len(rows)) - (dealt.cumsum() - dealt)[own]  # 0, 1... in each folder
+            self.rows[free[own] + turn] = rows
             free += dealt
 
     def _hold(self, rows: np.ndarray) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
 from facegraph import reasons
 from facegraph.core.folders import LEAST, Folders, Scores
@@ -132,7 +133,7 @@ class Outcome:
         pairs = {
             "label": names[one],
             "other_label": names[other],
-            "score": ((1 + np.tanh(logit / 2)) / 2).astype(np.float32),
+            "score": torch.tensor(logit, dtype=torch.float32).sigmoid().numpy(),
             "merged": merged,
             "why": pd.Index(np.where(shared & ~merged, "they share a photo", why), dtype="str"),
         }

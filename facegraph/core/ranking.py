@@ -27,18 +27,18 @@ def _best_columns(scores: Tensor, k: int) -> Tensor:
     # A maximum is far cheaper than a sort, and the best k lie in the k groups with the best.
     groups = LANES * round((width * k) ** 0.5 / LANES + 0.5)
     grouped = width - width % groups
-    table = scores[:, :grouped].unflatten(1, (-1, groups))
+    table = scores[:, :grouped].unflatten(1, (-1, groups))  # [i, g] is column i * groups + g
     best = _best_columns(table.amax(1), k)
     members = table.gather(2, best[:, None].expand(n, table.shape[1], k)).flatten(1)
     places = _best_columns(torch.cat([members, scores[:, grouped:]], 1), k)
     left_over = places - members.shape[1]
-    in_group = places // k * groups + best.gather(1, places % k)
-    return torch.where(left_over < 0, in_group, grouped + left_over)
+    member, group = places // k, best.gather(1, places % k)
+    return torch.where(left_over < 0, member * groups + group, grouped + left_over)
 
 
 def _by_sorting(scores: Tensor, k: int) -> Tensor:
     """NumPy sorts values several times as fast as it orders them, so each carries its column."""
-    packed = (scores.float() * 2.0**56).long().numpy()
+    packed = (scores.float() * 2.0**56).long().numpy()  # as whole numbers, with bits to spare
     packed &= ~COLUMN_BITS
     packed |= np.arange(scores.shape[1])
     packed.sort(1)

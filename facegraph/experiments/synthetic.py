@@ -57,12 +57,15 @@ def synthetic_set(
     )
 
 
-def centres_and_photos(people: int, photos: int, width: int) -> tuple[Tensor, Tensor]:
-    """People's centres, and a photo of each of the first few, as the cleanser searches them."""
+def centres_and_photos(
+    people: int, groups: int, width: int, photos: int = 1
+) -> tuple[Tensor, Tensor]:
+    """People's centres, and the mean of other photos of the first few, as they are searched."""
     source, rng = population(width), torch.Generator().manual_seed(0)
     sample = source.draw(200, 20, rng).flatten(0, 1).numpy()
     space = calibrate(Folders(sample, np.arange(200).repeat(20)))
     assert space is not None
-    z = space.project(source.draw(photos, 21, rng))[0]
-    others = torch.randn(people - photos, width, generator=rng) @ source.between
-    return torch.cat([normalize(z[:, 1:].sum(1)), space.project(others + source.mean)[0]]), z[:, 0]
+    z = space.project(source.draw(groups, photos + 20, rng))[0]
+    others = torch.randn(people - groups, width, generator=rng) @ source.between
+    asked, centres = (normalize(part.sum(1)) for part in z.split([photos, 20], 1))
+    return torch.cat([centres, space.project(others + source.mean)[0]]), asked

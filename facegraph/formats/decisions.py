@@ -145,13 +145,12 @@ def is_damaged(path: Path) -> bool:
 class StoredTable:
     """A table of a run, read in parts. It stays the same table if a rerun replaces the file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.path = path
         with self._reading():
-            # Windows would let nobody replace a file that is held open.
-            self._file = (
-                pa.py_buffer(path.read_bytes()) if os.name == "nt" else pa.OSFile(str(path))
-            )
+            if content is None and os.name == "nt":  # nobody could replace a file held open there
+                content = path.read_bytes()
+            self._file = pa.OSFile(str(path)) if content is None else pa.BufferReader(content)
             self._layout = pq.read_metadata(self._file)
             schema = self._layout.schema.to_arrow_schema()
             self.about: dict[str, Any] = json.loads(self._layout.metadata[b"facegraph"])
@@ -160,8 +159,9 @@ class StoredTable:
         groups = map(self._layout.row_group, range(self._layout.num_row_groups))
         self._starts = np.cumsum([0, *(group.num_rows for group in groups)])
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return StoredTable, (self.path,)  # an open file cannot be copied or pickled
+    def __reduce__(self) -> tuple[type, tuple[Path, bytes]]:
+        """A copy takes the content along, since the path may by now hold another run's table."""
+        return StoredTable, (self.path, self._file.read_at(self._file.size(), 0))
 
     def __len__(self) -> int:
         return self._layout.num_rows

@@ -133,7 +133,8 @@ def _blur(grids: np.ndarray, sigma: float) -> np.ndarray:
 def _details(greys: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """What lies in the band, at one contrast throughout, though flat skin's noise stays small."""
     shown = np.concatenate([seen[None], greys * seen])
-    fine, coarse = (blurred[1:] / (blurred[0] + 1e-6) for blurred in map(_blur, [shown] * 2, BAND))
+    blurred = (_blur(shown, sigma) for sigma in BAND)
+    fine, coarse = (grids[1:] / (grids[0] + 1e-6) for grids in blurred)
     details = (fine - coarse) * seen
     energy = _blur(details**2, CONTRAST_BLUR)
     floor = energy.sum((1, 2), keepdims=True) / (seen.sum() + 1)

@@ -24,7 +24,7 @@ from facegraph.runs.stores import describe, reopen
 
 PAIRS = {"label": "str", "other_label": "str", "score": "f4", "merged": "bool", "why": "str"}
 LATER_COLUMNS = {"group": np.int8(-1), "typical": np.float32("nan")}  # version 1 lacks them
-IN_MEMORY = 1_000_000  # rows
+ROWS_IN_MEMORY = 1_000_000
 
 
 class Run:
@@ -93,7 +93,7 @@ class Run:
 
     def leave_on_disk(self) -> None:
         """From now on, read the table that was just stored, if it takes much memory."""
-        if self.run and self._editable is None and len(self) > IN_MEMORY:
+        if self.run and self._editable is None and len(self) > ROWS_IN_MEMORY:
             self._original, self._labels = StoredTable(self.run / run_folder.DECISIONS), None
 
     def unedited(self) -> Self:

@@ -196,5 +196,5 @@ def _in_classes(table: pd.DataFrame, chosen: np.ndarray, classes: pd.Index) -> p
     numbers = places(names, classes).astype(np.int32)
     guest = places(table.label.cat.categories, names)[table.label.array.codes] != codes
     order = stable_order(np.where(chosen, (2 * numbers)[codes] + guest, -1))
-    rows = table.iloc[order[len(table) - chosen.sum() :]]
+    rows = table.iloc[order[len(table) - chosen.sum() :]]  # the others come first, by their -1
     return rows.assign(**{"class": numbers.astype(np.int64)[rows.new_label.array.codes]})

@@ -68,6 +68,7 @@ class Round(nn.Module):
             volume=volume.log() * (2 / SHARP),
         )
         shared = torch.cat([state.pooled, context.expand(len(own), 1, -1)], -1)
+        # The two widest layers go through `product`, in the short number format if there is one.
         dtype, (activation, last) = g.z.dtype, self.update
         inner = product(own, self.own.weight.T.to(dtype)).add_(self.shared(shared).to(dtype))
         change = product(activation(inner), last.get_parameter("weight").T.to(dtype))

@@ -98,7 +98,8 @@ class Surroundings:
         trust = p * (1 - suspect) + 1e-6
         trust = trust / trust.sum()
         home = centres.unit(sample.folder)
-        rest = home.mul_(-(sample.z[:, None] @ home[..., None])[:, 0]).add_(sample.z)
+        along = (sample.z[:, None] @ home[..., None])[:, 0]
+        rest = torch.addcmul(sample.z, along, home, value=-1)
         self.worse = normalize((trust * ((trust * own).sum() - own)).T @ rest).T
         rest = rest.mul_((trust * rest.shape[1]).sqrt()).to(self.images.dtype)
         self.variation = rest.T @ rest

@@ -20,6 +20,7 @@ ALIKE = 0.06  # two different photos are hardly ever nearer than this
 NEIGHBOURS = 3  # links from each image, so that a thousand copies do not make a million pairs
 IDENTICAL = 1e-3
 WIDE = 128  # from this width on, a quarter of the coordinates tells most photos apart
+LEEWAY = 5  # a pair that differs only in that quarter is about four times as far apart there
 ROUNDING = 0.02  # more than bfloat16 can move a cosine
 
 Cosines = tuple[np.ndarray, np.ndarray, Tensor]  # two arrays of input rows, and their cosines
@@ -75,8 +76,9 @@ class Nearness:
                 store += values[once].astype("f4" if values is distance else "i4").tobytes()
 
         small = folders.only(~huge & (folders.sizes > 1))
-        if folders.width >= WIDE and len(small.rows) > folders.chunk and 16 * within < self.usual:
-            small = small.only(_near_in_a_quarter(small, 4 * within * self.unit, sides))
+        worth_it = folders.width >= WIDE and len(small.rows) > folders.chunk
+        if worth_it and LEEWAY * within < self.usual / 3:  # or most folders would have such a pair
+            small = small.only(_near_in_a_quarter(small, LEEWAY * within * self.unit, sides))
         small.for_each(lambda batch: self._in_batch(batch, limit, sides), note, "Copies")
         for folder in np.flatnonzero(huge).tolist():
             for links in self._by_index(folders, folder, limit):
@@ -125,8 +127,8 @@ def _mean_face(sample: list[Batch]) -> Tensor:
 def _near_in_a_quarter(folders: Folders, within: float, sides: np.ndarray | None) -> np.ndarray:
     """A mask of the folders that have so near a pair in a quarter of the coordinates.
 
-    It takes the quarter that varies most, in which a pair is at most about four times as far
-    apart as in all the coordinates, even if the two differ nowhere else.
+    It takes the quarter that varies most. That is no proof against a pair which differs nowhere
+    else, but with `LEEWAY` such a pair has to be contrived.
     """
     sample, width = folders.sample(1024, each=16), folders.width // 4
     variance = sample.load(sample.rows)[:, : 4 * width].var(0)
