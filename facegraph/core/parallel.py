@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
+import numpy as np
 import torch
 
 Item = TypeVar("Item")
@@ -39,6 +40,7 @@ def for_each(
             then(work(item))
         return
 
+    _keep_freed_memory()
     torch.set_num_threads(threads // workers)  # new threads start with this setting
     try:
         with ThreadPoolExecutor(workers) as pool:
@@ -51,3 +53,12 @@ def for_each(
                 then(future.result())
     finally:
         torch.set_num_threads(threads)
+
+
+def _keep_freed_memory() -> None:
+    """Have each batch reuse the last one's memory, since fresh pages cost a tenth of the time.
+
+    glibc keeps up to twice as much freed memory as the largest block of under 32 MiB that it has
+    seen freed: see M_MMAP_THRESHOLD in `man mallopt`. This block is never written to.
+    """
+    np.empty(31 << 20, np.uint8)

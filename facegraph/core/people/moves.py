@@ -30,5 +30,5 @@ def homes(folders: Folders, gallery: Gallery, into: np.ndarray, rows: np.ndarray
         bar.update(len(near))
 
     with folders.bar("Moving", len(rows)) as bar:
-        for_each(slices(len(rows), folders.chunk), search, choose, device=folders.device)
+        for_each(slices(len(rows), folders.chunk // 2), search, choose, device=folders.device)
     return found
