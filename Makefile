@@ -1,8 +1,8 @@
 # Every target creates the environment that it needs.
-#   PYTHON=python3.12   the interpreter to build it from
+#   PYTHON=python3      the interpreter to build it from
 #   EXTRAS=all-gpu,dev  faiss-gpu in place of faiss-cpu
-#   PINNED=1            the versions behind the published figures
-PYTHON ?= python3
+#   PINNED=1            the versions that CI tests
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 EXTRAS ?= all,dev
 BIN := $(VENV)/bin
@@ -30,7 +30,7 @@ lint: $(READY)
 install: $(READY)
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "facegraph needs Python 3.11 or later: run make with PYTHON=python3.11")'
+	@$(PYTHON) -c '' || { echo "facegraph needs $(PYTHON): install it, or name it with PYTHON=..."; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(READY): pyproject.toml | $(BIN)/pip

@@ -5,7 +5,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
+  - python=3.14
   - pytorch-cpu>=2.9
   - torchvision
   - pytorch_geometric>=2.6

@@ -24,7 +24,7 @@ jobs:
           fetch-depth: 0  # the newest leg installs from this clone
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
           cache: pip
           cache-dependency-path: env/pinned.txt
       - run: bash .ci/${{ matrix.leg }}

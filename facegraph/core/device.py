@@ -6,14 +6,12 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
 import torch
 
 from facegraph import threads
 from facegraph.errors import FaceGraphError
 
-T = TypeVar("T")
 CPU = torch.device("cpu")
 
 
@@ -33,7 +31,7 @@ def device_name(device: str | torch.device = "auto") -> str:
     return f"{chosen} ({torch.cuda.get_device_name(chosen)})" if chosen.type == "cuda" else "cpu"
 
 
-def run_on(device: str | torch.device, work: Callable[[torch.device], T]) -> tuple[T, list[str]]:
+def run_on[T](device: str | torch.device, work: Callable[[torch.device], T]) -> tuple[T, list[str]]:
     """The result of `work` on that device, and notes on why `auto` used the CPU, if it had to.
 
     When the GPU runs out of memory, `auto` does the work again on the CPU.

@@ -10,7 +10,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from facegraph.arrays import read_rows, slices, stable_order, tally
-from facegraph.core.parallel import Done, for_each
+from facegraph.core.parallel import for_each
 from facegraph.progress import progress_bar
 
 CHUNK = 4096  # images held at a time on the CPU; a GPU takes up to GPU_CHUNK
@@ -233,7 +233,7 @@ class Folders:
         """Every usable image once, folders of similar size together."""
         return (self._batch(*planned) for planned in self._counted_plan(title))
 
-    def for_each(
+    def for_each[Done](
         self,
         work: Callable[[Batch], Done],
         then: Callable[[Done], object] = lambda done: None,

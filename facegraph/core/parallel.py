@@ -8,17 +8,14 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TypeVar
 
 import numpy as np
 import torch
 
-Item = TypeVar("Item")
-Done = TypeVar("Done")
 MOST_WORKERS = 4  # more would wait for Python's lock, so further cores are shared among these
 
 
-def for_each(
+def for_each[Item, Done](
     items: Iterable[Item],
     work: Callable[[Item], Done],
     then: Callable[[Done], object] = lambda done: None,

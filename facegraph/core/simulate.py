@@ -166,7 +166,8 @@ def simulate(
     garbage = []
     for _ in range(int(len(owners) * noise.garbage / (1 - noise.garbage) + rng.random())):
         like = rng.integers(len(owners))
-        dealt = deck.deal(rng.choice(kinds), len(filed[like]) + wanted[like]) if kinds else []
+        size = len(filed[like]) + wanted[like]
+        dealt = deck.deal(int(rng.choice(kinds)), size) if kinds else []
         garbage += [dealt] if dealt else []
 
     sources = deck.mixed(owners), deck.mixed(outsiders), deck.mixed(kinds)

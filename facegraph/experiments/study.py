@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from zipfile import ZipFile
 
 import matplotlib.pyplot as plt
@@ -28,7 +28,6 @@ from facegraph.experiments.data import DataFolder, data_root
 from facegraph.experiments.runner import parameters, record
 from facegraph.files import atomic
 
-T = TypeVar("T")
 PUBLISHED = record.HOME / "figures" / "full"
 LIVE = "**Live: the demo.**"
 NOTICES = {
@@ -79,7 +78,7 @@ class Study:
         path = Path(given).expanduser()
         return given and str(path.absolute() if path.exists() else self._project() / path)
 
-    def pick(self, name: str, *, demo: T, full: T) -> T:
+    def pick[T](self, name: str, *, demo: T, full: T) -> T:
         """The parameter `name`, or the profile's value if the cell leaves it None or lacks it."""
         usual, given = demo if self.demo else full, self.settings.get(name)
         self.settings[name] = usual if given is None else parameters.checked(name, given, usual)

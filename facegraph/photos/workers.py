@@ -6,21 +6,20 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from facegraph import __version__
 from facegraph.errors import FaceGraphError
 from facegraph.photos.extras import require
 
 CONNECT_SECONDS = 15
-T = TypeVar("T")
 
 
 class Workers(NamedTuple):
     submit: Callable[..., Future]  # submit(method, *arguments) calls a method of the job
     size: Callable[[], int]  # of threads, which on a cluster can change
 
-    def in_order(self, jobs: Iterable[tuple[T, Future | None]]) -> Iterator[tuple[T, Any]]:
+    def in_order[T](self, jobs: Iterable[tuple[T, Future | None]]) -> Iterator[tuple[T, Any]]:
         """Each job's context and result. Only enough jobs are drawn to keep all threads fed."""
         waiting: deque[tuple[T, Future | None]] = deque()
         jobs = iter(jobs)

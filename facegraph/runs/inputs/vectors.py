@@ -1,12 +1,14 @@
 """A finished run's embeddings, wherever they are kept."""
 
 import math
+import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
 
 from facegraph import reasons
-from facegraph.arrays import blocks, read_rows
+from facegraph.arrays import BLOCK, read_rows, release, slices
 from facegraph.errors import FaceGraphError
 from facegraph.formats import Dataset, open_dataset
 from facegraph.formats.dataset import make_table
@@ -22,12 +24,17 @@ def checksums(vectors: np.ndarray) -> np.ndarray:
     size = vectors.shape[1] * vectors.itemsize
     word = np.dtype(f"<u{math.gcd(size, 4)}")
     # RandomState's numbers never change from one NumPy to the next.
-    weights = np.random.RandomState(0).randint(0, 2**64, size // word.itemsize, np.uint64) | 1
-    sums, done = np.empty(len(vectors), np.uint64), 0
-    for block in blocks(vectors):
-        words = np.ascontiguousarray(block).view(word)
-        sums[done : done + len(block)] = np.einsum("ij,j->i", words, weights)
-        done += len(block)
+    rng = np.random.RandomState(0)
+    weights = rng.randint(0, 2**64, size // word.itemsize, dtype=np.uint64) | 1
+    sums = np.empty(len(vectors), np.uint64)
+
+    def add_up(rows: slice) -> None:
+        words = np.ascontiguousarray(vectors[rows]).view(word)
+        sums[rows] = np.einsum("ij,j->i", words, weights)
+        release(vectors)
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        list(pool.map(add_up, slices(len(vectors), max(1, BLOCK // size))))
     sums |= np.uint64(1 << 63)
     return sums.view(np.int64)
 

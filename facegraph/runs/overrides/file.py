@@ -14,7 +14,7 @@ import re
 import zlib
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,7 @@ COLUMNS = ["path", "label", "keep", "new_label", "not_same_as", "stamp"]
 _STAMP = re.compile(r"v(\d+):(-?[0-9a-f]{1,16}):([0-9a-f]{8})(:gone)?")
 
 Cells = dict[str, str]  # one row of the file
-Source: TypeAlias = StrPath | pd.DataFrame | None
+type Source = StrPath | pd.DataFrame | None
 
 
 def name_of(source: Source) -> str:

@@ -19,37 +19,41 @@ IMAGES = 3500  # about the most right images in a set
 
 def random_noise(rng: np.random.Generator) -> Noise:
     """Any rate from none to 80%, in any mixture."""
+
+    def one_of[T](values: list[T], p: list[float] | None = None) -> T:
+        return values[rng.choice(len(values), p=p)]
+
     kind = rng.random()
     if kind < 0.3:  # as published sets are: nearly clean, with a few very bad folders
         noise = Noise(
             outliers=rng.uniform(0.05, 0.5),
-            flips=rng.choice([0, 0.05]),
-            garbage=rng.choice([0, 0.02]),
+            flips=one_of([0, 0.05]),
+            garbage=one_of([0, 0.02]),
             spread=rng.random(),
             affected=log_uniform(rng, 0.02, 0.5),
-            grouped=rng.choice([0, 0.5, 1, 1]),
+            grouped=one_of([0, 0.5, 1, 1]),
             lookalikes=0.5 * rng.random(),
-            rival=rng.choice([0.6, 1]),
-            junk=rng.choice([0, 0.1]),
+            rival=one_of([0.6, 1]),
+            junk=one_of([0, 0.1]),
         )
     elif kind < 0.64:
-        noise = SCENARIOS[rng.choice(list(SCENARIOS), p=[0.15, 0.35, 0.2, 0.15, 0.15])]
+        noise = SCENARIOS[one_of(list(SCENARIOS), p=[0.15, 0.35, 0.2, 0.15, 0.15])]
     else:
         rate = rng.uniform(0.05, 0.8) if rng.random() < 0.7 else log_uniform(rng, 0.003, 0.15)
-        flips = rng.choice([0, rng.random()], p=[0.25, 0.75])
+        flips = one_of([0, rng.random()], p=[0.25, 0.75])
         least = int(rng.integers(1, 9))
         noise = Noise(
             outliers=rate * (1 - flips),
             flips=rate * flips,
-            garbage=rng.choice([0, rng.uniform(0, 0.15)], p=[0.35, 0.65]),
-            spread=rng.choice([0, rng.random(), 1]),
-            grouped=rng.choice([0, rng.random()], p=[0.4, 0.6]),
+            garbage=one_of([0, rng.uniform(0, 0.15)], p=[0.35, 0.65]),
+            spread=one_of([0, rng.random(), 1]),
+            grouped=one_of([0, rng.random()], p=[0.4, 0.6]),
             lookalikes=rng.random(),
-            rival=rng.choice([0.4, 0.6, 1]),
-            junk=rng.choice([0, rng.uniform(0, 0.25)]),
+            rival=one_of([0.4, 0.6, 1]),
+            junk=one_of([0, rng.uniform(0, 0.25)]),
             signals=(least, least + int(rng.integers(1, 25))) if rng.random() < 0.4 else None,
         )
-    return replace(noise, splits=rng.choice([0, rng.uniform(0, 0.3)], p=[0.7, 0.3]))
+    return replace(noise, splits=one_of([0, rng.uniform(0, 0.3)], p=[0.7, 0.3]))
 
 
 class Episodes:

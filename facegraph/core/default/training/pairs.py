@@ -37,7 +37,7 @@ class Scene:
         self.rng, self.space = rng, space
         z = space.project(folders.load(slice(None)))[0]
         self.disguise = normalize(torch.randn(z.shape[1]), dim=0)
-        self.shared = rng.choice([0, rng.uniform(0.3, 0.8)])  # how far all changes go that way
+        self.shared = float(rng.choice([0, rng.uniform(0.3, 0.8)]))  # how far changes go that way
         owners = [p for p in np.unique(case.owner) if p != JUNK]
         self.people = [z[rng.permutation(np.flatnonzero(case.person == p))[:80]] for p in owners]
         self.outsiders = z[~np.isin(case.person, owners) | (case.person == JUNK)]
