@@ -1,8 +1,6 @@
 """The `facegraph` command. Each subcommand is a module that imports its work only when run."""
 
 import argparse
-import atexit
-import gc
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -24,12 +22,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.configure(command)
         command.set_defaults(handler=module.run)
     args = parser.parse_args(argv)
-    if argv is None:
-        _spare_the_collector()
     return exit_status(lambda: args.handler(args))
-
-
-def _spare_the_collector() -> None:
-    """Searching torch's objects for garbage, as it loads and at exit, takes half a second."""
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
