@@ -6,14 +6,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 SORTED = 512  # up to this many columns are sorted whole
-COLUMN_BITS = 2**20 - 1
 LANES = 64  # torch takes a maximum fastest over a multiple of this many columns
 
 
 def top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The k largest of each row, in float32, and their columns; -1 for both where there are fewer.
 
-    The scores are cosines, or at any rate between -100 and 100.
+    The scores are cosines. Two that differ by a few millionths may come in either order.
     """
     columns = _best_columns(scores.detach(), min(k, scores.shape[1]))
     values, missing = scores.gather(1, columns).float(), (0, k - columns.shape[1])
@@ -38,8 +37,10 @@ def _best_columns(scores: Tensor, k: int) -> Tensor:
 
 def _by_sorting(scores: Tensor, k: int) -> Tensor:
     """NumPy sorts values several times as fast as it orders them, so each carries its column."""
-    packed = (scores.float() * 2.0**56).long().numpy()  # as whole numbers, with bits to spare
-    packed &= ~COLUMN_BITS
-    packed |= np.arange(scores.shape[1])
+    width = scores.shape[1]
+    column_bits = (1 << width.bit_length()) - 1
+    packed = (scores.float() * 2.0**29).int().numpy()  # as whole numbers, with bits to spare
+    packed &= ~column_bits
+    packed |= np.arange(width, dtype=np.int32)
     packed.sort(1)
-    return torch.from_numpy(packed[:, ::-1][:, :k] & COLUMN_BITS)
+    return torch.from_numpy(packed[:, ::-1][:, :k] & column_bits).long()
