@@ -1,6 +1,7 @@
 """Going through arrays that may be memory maps of files larger than the memory."""
 
 import mmap
+import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO
 
@@ -16,6 +17,16 @@ def release(array: np.ndarray) -> None:
     """Let go of the pages that have been read from a read-only memory map."""
     if getattr(array, "mode", "") == "r" and hasattr(mmap, "MADV_DONTNEED"):
         array._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
+
+
+def set_aside(array: np.ndarray) -> np.ndarray:
+    """A column that is seldom read, as a map of a temporary file if it is large."""
+    if array.nbytes <= BLOCK:
+        return array
+    with tempfile.TemporaryFile() as file:
+        file.write(array.data)
+        file.flush()
+        return np.memmap(file, array.dtype, "r", shape=array.shape)
 
 
 def read_rows(array: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:

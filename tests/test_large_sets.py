@@ -18,13 +18,13 @@ from facegraph.formats import long_text
 from facegraph.formats.decisions import StoredTable
 
 LIMITS = {
+    "arrays.BLOCK": 5000,
     "arrays.ROWS": 300,
-    "core.default.doubts.IMAGES_IN_MEMORY": 0,
     "formats.dataset.CHUNK": 250,
     "formats.decisions.ROW_GROUP": 400,
     "formats.long_text.IN_MEMORY": 9000,
     "formats.tables.CHUNK": 350,
-    "runs.run.ROWS_IN_MEMORY": 0,
+    "memory.LARGE": 0,
     "runs.selection.PATHS": 500,
 }
 
@@ -61,7 +61,7 @@ def test_the_files_are_the_same_when_everything_goes_in_parts(shuffled, tmp_path
 
 @pytest.mark.parametrize("reopened", [False, True])
 def test_a_copy_of_a_result_outlives_its_folder(reopened, shuffled, tmp_path, monkeypatch):
-    monkeypatch.setattr("facegraph.runs.run.ROWS_IN_MEMORY", 0)
+    monkeypatch.setattr("facegraph.memory.LARGE", 0)
     result = facegraph.clean(*shuffled, out=tmp_path / "run")
     result = facegraph.Result.open(tmp_path / "run") if reopened else result
     facegraph.clean(*(part[:1500] for part in shuffled), out=tmp_path / "run")

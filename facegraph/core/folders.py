@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from facegraph.arrays import read_rows, slices, stable_order, tally
+from facegraph import memory
+from facegraph.arrays import read_rows, release, set_aside, slices, stable_order, tally
 from facegraph.core.parallel import for_each
 from facegraph.progress import progress_bar
 
@@ -86,8 +87,8 @@ class Folders:
         valid = np.isfinite(key)  # false for NaN, infinite and all-zero vectors
         bits = key.view(np.int32)
         bits ^= (bits >> 31) & (2**31 - 1)  # these sort as the floats do
-        self._by_content = stable_order(bits).astype(np.int32)
-        self._by_content = self._by_content[valid[self._by_content]]
+        order = stable_order(bits).astype(np.int32)
+        self._by_content = set_aside(order[valid[order]])
         self._file(codes)
 
     def _file(self, codes: np.ndarray) -> None:
@@ -103,6 +104,7 @@ class Folders:
             turn = np.arange(len(rows)) - (dealt.cumsum() - dealt)[own]  # 0, 1... in each folder
             self.rows[free[own] + turn] = rows
             free += dealt
+        release(order)
 
     def _hold(self, rows: np.ndarray) -> None:
         self.rows = rows
@@ -240,6 +242,7 @@ class Folders:
         title: str = "Scoring",
     ) -> None:
         """`then(work(batch))` for each of the `batches`. `work` runs on several at a time."""
+        memory.give_back(len(self.rows))
         plan = self._counted_plan(title)
         for_each(plan, lambda planned: work(self._batch(*planned)), then, device=self.device)
 

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 
-import numpy as np
 import torch
+
+from facegraph import memory
 
 MOST_WORKERS = 4  # more would wait for Python's lock, so further cores are shared among these
 
@@ -37,7 +38,7 @@ def for_each[Item, Done](
             then(work(item))
         return
 
-    _keep_freed_memory()
+    memory.keep_freed()
     torch.set_num_threads(threads // workers)  # new threads start with this setting
     try:
         with ThreadPoolExecutor(workers) as pool:
@@ -50,12 +51,3 @@ def for_each[Item, Done](
                 then(future.result())
     finally:
         torch.set_num_threads(threads)
-
-
-def _keep_freed_memory() -> None:
-    """Have each batch reuse the last one's memory, since fresh pages cost a tenth of the time.
-
-    glibc keeps up to twice as much freed memory as the largest block of under 32 MiB that it has
-    seen freed: see M_MMAP_THRESHOLD in `man mallopt`. This block is never written to.
-    """
-    np.empty(31 << 20, np.uint8)

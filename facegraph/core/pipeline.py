@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from facegraph import reasons
+from facegraph import memory, reasons
 from facegraph.core.checks import check_model
 from facegraph.core.default.method import Default
 from facegraph.core.device import run_on
@@ -120,6 +120,7 @@ def _score(
         census = Census(folders, space)
         census.recount(folders, Outcome(folders, scores, None).keep)
 
+    memory.give_back(len(folders.codes))
     outcome = Outcome(folders, scores, census)
     outcome.reason[impostors], outcome.score[impostors] = CODE[reasons.WRONG_PERSON], IMPOSTOR
     if trusted and census:
@@ -146,6 +147,7 @@ def _reconcile(
     np.copyto(outcome.new, merged.into.astype(np.int32)[codes], where=keep)
     rejected = voters.rows[outcome.reason[voters.rows] == CODE[reasons.WRONG_PERSON]]
     rejected.sort()
+    memory.give_back(len(codes))
     moved = homes(voters, merged.gallery, merged.into, rejected)
     outcome.new[rejected] = moved
     grown = np.zeros(len(voters) + 1, bool)

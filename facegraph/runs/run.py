@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from facegraph import memory
 from facegraph.formats.dataset import Images, StrPath, as_text
 from facegraph.formats.decisions import (
     REPEATING,
@@ -24,7 +25,6 @@ from facegraph.runs.stores import describe, reopen
 
 PAIRS = {"label": "str", "other_label": "str", "score": "f4", "merged": "bool", "why": "str"}
 LATER_COLUMNS = {"group": np.int8(-1), "typical": np.float32("nan")}  # version 1 lacks them
-ROWS_IN_MEMORY = 1_000_000
 
 
 class Run:
@@ -93,8 +93,9 @@ class Run:
 
     def leave_on_disk(self) -> None:
         """From now on, read the table that was just stored, if it takes much memory."""
-        if self.run and self._editable is None and len(self) > ROWS_IN_MEMORY:
+        if self.run and self._editable is None and len(self) > memory.LARGE:
             self._original, self._labels = StoredTable(self.run / run_folder.DECISIONS), None
+            memory.give_back(len(self))
 
     def unedited(self) -> Self:
         """The run without the edits made in `decisions`."""

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from facegraph import memory
 from facegraph.arrays import slices
 from facegraph.core.default.first_look import HIDDEN, State
 
 DOUBTFUL = (-6, 4)  # first logits in between get a second look; a hard photo can score very low
-IMAGES_IN_MEMORY = 1_000_000  # in the set, whether doubtful or not
 
 
 class Doubts(NamedTuple):
@@ -37,7 +37,7 @@ class Waiting:
         self.count = 0
         self._rows = torch.empty(most, dtype=torch.int64, device=device)
         self._clarity = torch.empty(most, device=device)
-        self._file = tempfile.TemporaryFile() if most > IMAGES_IN_MEMORY else None  # noqa: SIM115
+        self._file = tempfile.TemporaryFile() if most > memory.LARGE else None  # noqa: SIM115
         room = 0 if self._file else most
         self._hidden = torch.empty(room, HIDDEN, dtype=torch.bfloat16, device=device)
 

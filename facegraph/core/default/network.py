@@ -12,6 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from facegraph import memory
 from facegraph.core.centres import Centres
 from facegraph.core.default import texture
 from facegraph.core.default.doubts import Doubts, Waiting
@@ -120,6 +121,7 @@ class Network(nn.Module):
         context: Tensor,
     ) -> Tensor:
         """The second logit of each doubtful image."""
+        memory.give_back(len(first))
         second = first[doubts.rows]
 
         def look(waited: tuple[slice, Tensor]) -> None:
