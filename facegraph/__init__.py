@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from facegraph.runs.overlap import overlap
     from facegraph.runs.result import Result
 
-__version__ = "0.3.1"
+__version__ = "0.4.0"
 __all__ = ["FaceGraphError", "Input", "Result", "clean", "export", "overlap", "prepare"]
 
 _HOMES = {
