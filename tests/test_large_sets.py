@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import facegraph
-from facegraph.core import centres
+from facegraph.core import search
 from facegraph.core.folders import Folders
 from facegraph.core.pipeline import decide
 from facegraph.experiments.synthetic import synthetic_set
@@ -74,8 +74,17 @@ def test_a_copy_of_a_result_outlives_its_folder(reopened, shuffled, tmp_path, mo
 
 def test_centres_in_float16_change_no_decision(shuffled, monkeypatch):
     expected = decide(*shuffled).decisions
-    monkeypatch.setattr(centres, "HALF", 0)
+    monkeypatch.setattr(search, "HALF", 0)
     pd.testing.assert_frame_equal(decide(*shuffled).decisions, expected, atol=0.02)
+
+
+def test_keys_in_float16_find_the_same_shared_photos(shuffled, monkeypatch):
+    x, label = shuffled
+    sides = (x, label), (x[label < 30], label[label < 30] + 1000)
+    expected = facegraph.overlap(*sides).photos
+    monkeypatch.setattr(search, "HALF", 0)
+    assert len(expected) > 400
+    pd.testing.assert_frame_equal(facegraph.overlap(*sides).photos, expected, atol=0.01)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -4,12 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from facegraph.core.device import only_float32
 from facegraph.core.products import weighted_sum
-from facegraph.core.search import Index
+from facegraph.core.search import Index, room_for_keys
 from facegraph.core.space import Space
-
-HALF = 2**24  # from this many numbers on, the directions are held in float16
 
 
 class Centres:
@@ -20,8 +17,7 @@ class Centres:
 
     def __init__(self, space: Space, count: int) -> None:
         self.space, width = space, space.basis.shape[1]
-        dtype = torch.float16 if count * width >= HALF and not only_float32() else torch.float32
-        self.direction = space.mean.new_zeros(count, width, dtype=dtype)  # zero if there is none
+        self.direction = room_for_keys(count, width, space.mean.device)  # zero if there is none
         self.length = space.mean.new_zeros(count)
         self.mass = space.mean.new_zeros(count, 2)  # sums of the weights and of their squares
         self._index: Index | None = None

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from facegraph.core.device import fast_dtype
+from facegraph.core.device import fast_dtype, only_float32
 from facegraph.core.products import product
 from facegraph.core.ranking import top
 
@@ -17,6 +17,13 @@ SCANNED = 150_000  # up to this many, reading every key's 4-bit code beats choos
 MOST_PROBES = 400  # a fifth of the cells, or this many, hold 98% of the true matches
 SKETCH = 192  # wide vectors are compared by their last axes first, which vary most in a `Space`
 SPARE = 4  # how many more keys than were asked for the index shortlists
+HALF = 2**24  # from this many numbers on, keys are held in float16
+
+
+def room_for_keys(count: int, width: int, device: torch.device) -> Tensor:
+    """Zeros, to fill with the unit vectors that an `Index` will search."""
+    half = count * width >= HALF and not only_float32()
+    return torch.zeros(count, width, dtype=torch.float16 if half else torch.float32, device=device)
 
 
 def _faiss_index(keys: Tensor, axes: int, probes: int | None) -> Any:

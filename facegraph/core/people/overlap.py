@@ -15,7 +15,7 @@ from facegraph.core.people.copies import SamePhoto, are_copies, reach
 from facegraph.core.people.measure import NEAR, Gallery, Question
 from facegraph.core.people.nearness import USUAL, Pairs
 from facegraph.core.population import known_population
-from facegraph.core.search import Index
+from facegraph.core.search import Index, room_for_keys
 from facegraph.core.space import SAMPLE, Space, calibrate
 from facegraph.errors import FaceGraphError
 
@@ -91,10 +91,10 @@ def _photos(
 ) -> pd.DataFrame:
     """Each image of the larger set is looked up among all those of the smaller."""
     small, large = sorted((ours, theirs), key=lambda folders: len(folders.rows))
-    keys = space.mean.new_empty(len(small.rows), space.basis.shape[1])
+    keys = room_for_keys(len(small.rows), space.basis.shape[1], small.device)
     for start in range(0, len(keys), small.chunk):
         part = slice(start, start + small.chunk)
-        keys[part] = space.project(small.load(small.rows[part]))[0]
+        keys[part] = space.project(small.load(small.rows[part]))[0].to(keys.dtype)
     index, usual = Index(keys, probes=4), min(1 - space.same, USUAL)
     found = []
     with large.bar("Copies", len(large.rows)) as bar:
@@ -102,7 +102,7 @@ def _photos(
             z = space.project(large.load(rows))[0]
             cosine, near = index.nearest(z, 3)
             i, k = (cosine > 1 - reach(usual, same_photo) - 0.01).nonzero().T
-            distance = 1 - torch.linalg.vecdot(z[i], keys[near[i, k]])  # the search may round
+            distance = 1 - torch.linalg.vecdot(z[i], keys[near[i, k]].float())  # the search rounds
             ends = rows[i.cpu().numpy()], small.rows[near[i, k].cpu().numpy()]
             found.append((*(ends if large is ours else ends[::-1]), distance.cpu().numpy()))
             bar.update(len(rows))
