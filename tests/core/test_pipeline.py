@@ -180,6 +180,7 @@ def test_the_core_imports_nothing_around_it():
         "embedder_names",
         "errors",
         "files",
+        "memory",
         "progress",
         "reasons",
         "threads",
