@@ -30,7 +30,7 @@ lint: $(READY)
 install: $(READY)
 
 $(BIN)/pip:
-	@$(PYTHON) -c '' || { echo "facegraph needs $(PYTHON): install it, or name it with PYTHON=..."; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || { echo "facegraph needs Python 3.14: install it, or name it with PYTHON=..."; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(READY): pyproject.toml | $(BIN)/pip
