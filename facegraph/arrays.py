@@ -2,10 +2,11 @@
 
 import mmap
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 BLOCK = 8 << 20  # bytes
 ROWS = 1 << 18  # of a column, at a time
@@ -19,14 +20,20 @@ def release(array: np.ndarray) -> None:
         array._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
 
 
+def joined(blocks: Iterable[np.ndarray], dtype: DTypeLike) -> np.ndarray:
+    """Blocks of rows as one array, which lies in a temporary file rather than in memory."""
+    rows, row_shape = 0, tuple[int, ...]()
+    with tempfile.TemporaryFile() as file:
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, dtype).tobytes())
+            rows, row_shape = rows + len(block), block.shape[1:]
+        file.flush()
+        return np.memmap(file, dtype, "r", shape=(rows, *row_shape)) if rows else np.empty((0, 0))
+
+
 def set_aside(array: np.ndarray) -> np.ndarray:
     """A column that is seldom read, as a map of a temporary file if it is large."""
-    if array.nbytes <= BLOCK:
-        return array
-    with tempfile.TemporaryFile() as file:
-        file.write(array.data)
-        file.flush()
-        return np.memmap(file, array.dtype, "r", shape=array.shape)
+    return array if array.nbytes <= BLOCK else joined(blocks(array), array.dtype)
 
 
 def read_rows(array: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
@@ -67,21 +74,21 @@ def stable_order(values: np.ndarray) -> np.ndarray:
     return packed
 
 
+def block_slices(array: np.ndarray) -> Iterator[slice]:
+    """Where to cut the rows into parts of a few megabytes."""
+    return slices(len(array), max(1, BLOCK // max(1, array[:1].nbytes)))
+
+
 def blocks(array: np.ndarray) -> Iterator[np.ndarray]:
     """The rows in order, a few megabytes at a time."""
-    step = max(1, BLOCK // max(1, array[:1].nbytes))
-    for start in range(0, len(array), step):
-        yield array[start : start + step]
+    for rows in block_slices(array):
+        yield array[rows]
         release(array)
 
 
-def write_npy(file: IO[bytes], parts: Sequence[np.ndarray]) -> tuple[np.dtype, tuple[int, ...]]:
-    """Write the parts one below another as a .npy file. Returns its type and shape."""
-    dtype = np.result_type(*(part.dtype for part in parts))
-    shape = (sum(map(len, parts)), *parts[0].shape[1:])
-    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+def write_npy(file: IO[bytes], array: np.ndarray) -> None:
+    """Write a .npy file a block at a time."""
+    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
     np.lib.format.write_array_header_1_0(file, header)
-    for part in parts:
-        for block in blocks(part):
-            file.write(np.ascontiguousarray(block, dtype).data)
-    return dtype, shape
+    for block in blocks(array):
+        file.write(np.ascontiguousarray(block).data)

@@ -112,7 +112,7 @@ def write_run(
             if vectors is not None:
                 file = stack.enter_context(atomic(run / EMBEDDINGS.format(stamp["run"])))
                 with file.open("wb") as stream:
-                    write_npy(stream, [vectors])
+                    write_npy(stream, vectors)
             partial[REPORT].write_text(report, "utf-8", "replace", newline="\n")
             if csv_was_edited(run) and checksum(run / CSV) != about["csv"]:
                 names = (run / f"decisions.edited-{number}.csv" for number in count(1))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from facegraph.arrays import slices
 from facegraph.core import checks
 from facegraph.core.device import run_on
 from facegraph.core.filing import Labelled, file_under_labels
@@ -92,8 +93,7 @@ def _photos(
     """Each image of the larger set is looked up among all those of the smaller."""
     small, large = sorted((ours, theirs), key=lambda folders: len(folders.rows))
     keys = room_for_keys(len(small.rows), space.basis.shape[1], small.device)
-    for start in range(0, len(keys), small.chunk):
-        part = slice(start, start + small.chunk)
+    for part in slices(len(keys), small.chunk):
         keys[part] = space.project(small.load(small.rows[part]))[0].to(keys.dtype)
     index, usual = Index(keys, probes=4), min(1 - space.same, USUAL)
     found = []

@@ -1,7 +1,5 @@
 """Embeddings that are in memory, or that make one matrix on disk."""
 
-import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -44,17 +42,6 @@ def _stack(rows: list[Any]) -> np.ndarray:
     shape = next((np.shape(row) for row in rows if np.ndim(row)), ())
     gap = np.full(shape, np.nan, np.float32)
     return np.array([row if np.ndim(row) or not shape else gap for row in rows], np.float32)
-
-
-def joined(blocks: Iterable[np.ndarray], dtype: Any) -> np.ndarray:
-    """Blocks of rows as one matrix, which lies in a temporary file rather than in memory."""
-    rows = width = 0
-    with tempfile.TemporaryFile() as file:
-        for block in blocks:
-            file.write(np.ascontiguousarray(block, dtype).tobytes())
-            rows, width = rows + len(block), block.shape[1]
-        file.flush()
-        return np.memmap(file, dtype, "r", shape=(rows, width)) if rows else np.empty((0, 0))
 
 
 def from_arrays(vectors: Any, labels: Any, paths: Any = None) -> Dataset:

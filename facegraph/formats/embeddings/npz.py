@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from facegraph.arrays import joined
 from facegraph.errors import FaceGraphError
 from facegraph.formats import npy
 from facegraph.formats.containers.zip import ZipImages
 from facegraph.formats.dataset import CHUNK, Dataset, Options, as_text, check_counts, check_version
 from facegraph.formats.embeddings import LABELS, PATHS, VECTORS, VERSION
-from facegraph.formats.embeddings.arrays import as_matrix, from_arrays, joined
+from facegraph.formats.embeddings.arrays import as_matrix, from_arrays
 from facegraph.formats.layout.folders import tell_apart
 from facegraph.formats.layout.vocabulary import SPLIT, is_a
 from facegraph.formats.tables import plain_name

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from facegraph.arrays import joined
 from facegraph.errors import FaceGraphError
 from facegraph.formats import tables
 from facegraph.formats.containers.access import read_span
@@ -21,7 +22,6 @@ from facegraph.formats.embeddings.arrays import (
     from_arrays,
     from_columns,
     from_frame,
-    joined,
     labels_for,
 )
 from facegraph.formats.names import one_spelling

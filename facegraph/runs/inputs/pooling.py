@@ -1,6 +1,5 @@
 """Several data sets as one, in which no two inputs share a path or a label."""
 
-import tempfile
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from facegraph.arrays import write_npy
+from facegraph.arrays import blocks, joined
 from facegraph.formats import Dataset, long_text
 from facegraph.formats.decisions import compact
 from facegraph.runs.inputs.opening import Source, name_of
@@ -118,8 +117,5 @@ def _places(datasets: list[Dataset], name: str, shape: tuple[int, ...]) -> np.nd
 
 def _stacked(parts: list[np.ndarray]) -> np.ndarray:
     """The parts in one temporary file, since together they may not fit in memory."""
-    with tempfile.TemporaryFile() as file:
-        dtype, shape = write_npy(file, parts)
-        file.flush()
-        start = file.tell() - shape[0] * shape[1] * dtype.itemsize
-        return np.memmap(file, dtype, "r", start, shape)
+    dtype = np.result_type(*(part.dtype for part in parts))
+    return joined((block for part in parts for block in blocks(part)), dtype)

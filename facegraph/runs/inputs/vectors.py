@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from facegraph import reasons
-from facegraph.arrays import BLOCK, read_rows, release, slices
+from facegraph.arrays import block_slices, read_rows, release
 from facegraph.errors import FaceGraphError
 from facegraph.formats import Dataset, open_dataset
 from facegraph.formats.dataset import make_table
@@ -34,7 +34,7 @@ def checksums(vectors: np.ndarray) -> np.ndarray:
         release(vectors)
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        list(pool.map(add_up, slices(len(vectors), max(1, BLOCK // size))))
+        list(pool.map(add_up, block_slices(vectors)))
     sums |= np.uint64(1 << 63)
     return sums.view(np.int64)
 
